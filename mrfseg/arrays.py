@@ -1,0 +1,10 @@
+"""Names for the array types that signatures use."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Bools = NDArray[np.bool_]
+Doubles = NDArray[np.float64]
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
+Labels = NDArray[np.uint8]

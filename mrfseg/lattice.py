@@ -1,0 +1,73 @@
+"""From a mask to sites, their neighbours and the weights between them."""
+
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfseg.arrays import Bools, Floats, Ints
+from mrfseg.errors import InputError
+from mrfseg.jit import kernel
+from mrfseg.threads import parallel, spans
+
+# By dimension and neighbour count: along how many axes a step may move.
+_REACH = {2: {4: 1, 8: 2}, 3: {6: 1, 18: 2, 26: 3}}
+
+
+class Lattice(NamedTuple):
+    """The voxels of a mask, numbered in C order.
+
+    Direction `d` is opposite to direction `-1 - d`. The first half of the directions lead to
+    earlier sites and the second half to later ones.
+    """
+
+    neighbours: Ints  # (sites, directions); -1 outside the mask
+    weights: Floats  # (directions,): the smallest spacing over the distance between centres
+    offsets: Ints  # (directions, axes): each step in voxels
+    positions: Ints  # (sites,): each site's index in the flattened mask
+    shape: Ints  # (axes,): the mask's shape
+
+
+def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0) -> Lattice:
+    """Return the lattice of a 2-D or 3-D mask; by default, neighbours share a face.
+
+    An axis one voxel long takes no part, so a slice may keep its three axes.
+    """
+    offsets = _offsets(mask.shape, neighbours)
+    steps = np.linalg.norm(offsets * np.asarray(spacing, float), axis=1)
+
+    index = np.full(np.add(mask.shape, 2), -1, np.int32)
+    inner = index[(slice(1, -1),) * mask.ndim]
+    positions = np.flatnonzero(mask).astype(np.int32)
+    inner[mask] = np.arange(len(positions), dtype=np.int32)
+    jumps = offsets @ np.array(index.strides) // index.itemsize
+
+    table = np.empty((len(positions), len(offsets)), np.int32)
+    parallel(partial(_look_up, index.ravel(), jumps, table), spans(index.size, 1 << 18))
+    weights = (steps.min() / steps).astype(np.float32)
+    return Lattice(table, weights, offsets, positions, np.array(mask.shape, np.int32))
+
+
+def _offsets(shape: tuple[int, ...], neighbours: int | None) -> Ints:
+    axes = np.sort(np.argsort(shape, kind="stable")[-2:]) if min(shape) == 1 else range(len(shape))
+    counts = _REACH[len(axes)]
+    if neighbours is not None and neighbours not in counts:
+        raise InputError(
+            f"{'a slice' if len(axes) == 2 else 'a volume'} cannot have {neighbours} neighbours; "
+            f"choose from {', '.join(map(str, counts))}"
+        )
+    reach = counts[neighbours or min(counts)]
+    steps = product(*((-1, 0, 1) if axis in axes else (0,) for axis in range(len(shape))))
+    return np.array([step for step in steps if 0 < np.count_nonzero(step) <= reach], np.int32)
+
+
+@kernel
+def _look_up(index: Ints, jumps: Ints, table: Ints, start: int, stop: int) -> None:
+    """Fill the rows of `table` for the sites that lie in `index[start:stop]`."""
+    for position in range(start, stop):
+        site = index[position]
+        if site >= 0:
+            for direction in range(len(jumps)):
+                table[site, direction] = index[position + jumps[direction]]

@@ -1,0 +1,12 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real scans, laid out as data/README.md describes."""
+    if not os.environ.get("MRFSEG_DATA"):
+        pytest.skip("set MRFSEG_DATA to run the tests on real scans")
+    return Path(os.environ["MRFSEG_DATA"]).resolve()
