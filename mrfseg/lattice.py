@@ -28,6 +28,7 @@ class Lattice(NamedTuple):
     offsets: Ints  # (directions, axes): each step in voxels
     positions: Ints  # (sites,): each site's index in the flattened mask
     shape: Ints  # (axes,): the mask's shape
+    span: int  # no two neighbours' numbers differ by more
 
 
 def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0) -> Lattice:
@@ -45,9 +46,9 @@ def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0
     jumps = offsets @ np.array(index.strides) // index.itemsize
 
     table = np.empty((len(positions), len(offsets)), np.int32)
-    parallel(partial(_look_up, index.ravel(), jumps, table), spans(index.size, 1 << 18))
+    span = max(parallel(partial(_look_up, index.ravel(), jumps, table), spans(index.size, 1 << 18)))
     weights = (steps.min() / steps).astype(np.float32)
-    return Lattice(table, weights, offsets, positions, np.array(mask.shape, np.int32))
+    return Lattice(table, weights, offsets, positions, np.array(mask.shape, np.int32), span)
 
 
 def _offsets(shape: tuple[int, ...], neighbours: int | None) -> Ints:
@@ -64,10 +65,14 @@ def _offsets(shape: tuple[int, ...], neighbours: int | None) -> Ints:
 
 
 @kernel
-def _look_up(index: Ints, jumps: Ints, table: Ints, start: int, stop: int) -> None:
-    """Fill the rows of `table` for the sites that lie in `index[start:stop]`."""
+def _look_up(index: Ints, jumps: Ints, table: Ints, start: int, stop: int) -> int:
+    """Fill the rows of `table` for the sites in `index[start:stop]`, and return their span."""
+    span = 0
     for position in range(start, stop):
         site = index[position]
         if site >= 0:
             for direction in range(len(jumps)):
-                table[site, direction] = index[position + jumps[direction]]
+                other = index[position + jumps[direction]]
+                table[site, direction] = other
+                span = max(span, other - site)
+    return span

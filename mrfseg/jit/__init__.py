@@ -1,5 +1,5 @@
 """The only importer of numba."""
 
-from mrfseg.jit.kernels import announce_compiling, inline, kernel
+from mrfseg.jit.kernels import Stopwatch, announce_compiling, inline, kernel
 
-__all__ = ["announce_compiling", "inline", "kernel"]
+__all__ = ["Stopwatch", "announce_compiling", "inline", "kernel"]

@@ -1,5 +1,7 @@
 """The decorators that compile Python functions."""
 
+import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, cast
@@ -48,3 +50,33 @@ def announce_compiling(announce: Callable[[], None]) -> Iterator[None]:
 
     with event.install_listener("numba:compile", Once()):
         yield
+
+
+class Stopwatch(event.Listener):
+    """Times a `with` block, and stands still while any thread compiles or loads a kernel."""
+
+    def __init__(self) -> None:
+        self.seconds = 0.0
+        self._waiting = 0
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> "Stopwatch":
+        self.seconds -= time.perf_counter()
+        event.register("numba:compiler_lock", self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        event.unregister("numba:compiler_lock", self)
+        self.seconds += time.perf_counter()
+
+    def on_start(self, _: event.Event) -> None:
+        with self._lock:
+            self._waiting += 1
+            if self._waiting == 1:
+                self.seconds += time.perf_counter()
+
+    def on_end(self, _: event.Event) -> None:
+        with self._lock:
+            if self._waiting == 1:
+                self.seconds -= time.perf_counter()
+            self._waiting = max(self._waiting - 1, 0)

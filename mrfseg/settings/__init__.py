@@ -7,7 +7,7 @@ from mrfseg.errors import UsageError
 from mrfseg.settings.intensity import IntensitySettings
 from mrfseg.settings.model import ModelSettings
 from mrfseg.settings.option import option
-from mrfseg.settings.solver import SolverSettings
+from mrfseg.settings.solver import ADMITS, SolverSettings, pick
 
 PLANES = ("sagittal", "coronal", "axial")
 
@@ -24,6 +24,7 @@ class Settings(SolverSettings, ModelSettings, IntensitySettings):
         super().__post_init__()
         if self.slice is not None and not re.fullmatch(rf"({'|'.join(PLANES)}):[0-9]+", self.slice):
             raise UsageError(f"slice must be axial:N, coronal:N or sagittal:N, not {self.slice!r}")
+        pick(self, f"the {self.model} model", ADMITS[self.model])
         if self.classes == "auto" and self.model != "label-cost":
             raise UsageError("classes can be auto only with --model label-cost")
 

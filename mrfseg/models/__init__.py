@@ -1,0 +1,1 @@
+"""Energies: what a labelling costs."""

@@ -1,0 +1,140 @@
+"""The best move in which each site chooses between two labels, by one minimum cut.
+
+With x = 0 for a site's first choice and 1 for its second, a move costs
+
+    sum of pull[i] * x[i]  +  sum over pairs of bond[i, j] * [x[i] != x[j]],
+
+so a site whose pull outweighs all its bonds is decided without a cut. Deciding those first,
+over and over, leaves PyMaxflow a small graph.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import maxflow
+import numpy as np
+
+from mrfseg.arrays import Bools, Doubles, Floats, Ints
+from mrfseg.jit import inline, kernel
+from mrfseg.models.pairwise import Pairwise, weight
+from mrfseg.solvers.sweeps import over_slabs, wake
+from mrfseg.threads import parallel, spans
+
+
+class Move(NamedTuple):
+    """Each site's two choices. They are equal once it is decided."""
+
+    first: Ints
+    second: Ints
+
+
+def best_move(model: Pairwise, move: Move, refunds: Doubles) -> Ints:
+    """Return the best labels that `move` allows, which is used up.
+
+    `refunds[l]` is gained if every site whose first choice is l takes its second.
+    """
+    awake = move.first != move.second
+    over_slabs(partial(_decide, model, move, refunds, awake), model.lattice)
+    sites = np.flatnonzero(move.first != move.second).astype(np.int32)
+    if len(sites):
+        taken = sites[_cut(model, move, sites, refunds)]
+        move.first[taken] = move.second[taken]
+    return move.first
+
+
+def _cut(model: Pairwise, move: Move, sites: Ints, refunds: Doubles) -> Bools:
+    """Return which of the undecided sites take their second choice."""
+    nodes = np.arange(len(sites), dtype=np.int32)
+    node_of = np.empty_like(move.first)
+    node_of[sites] = nodes
+    pulls = np.empty(len(sites))
+    describe = partial(_describe, model, move, sites, node_of, pulls)
+    edges = parallel(describe, spans(len(sites), 1 << 14))
+
+    graph = maxflow.GraphFloat(len(sites) + len(refunds), sum(len(each[2]) for each in edges))
+    graph.add_nodes(len(sites) + len(refunds))
+    graph.add_grid_tedges(nodes, np.maximum(pulls, 0), np.maximum(-pulls, 0))
+    for tails, heads, bonds in edges:
+        if len(bonds):
+            graph.add_edges(tails, heads, bonds, bonds)
+    # A label's own node is on the second side only if all its sites are (Delong et al. 2012).
+    for label in np.flatnonzero(refunds):
+        members = nodes[move.first[sites] == label]
+        graph.add_tedge(len(sites) + label, 0, refunds[label])
+        if len(members):
+            own, ones = np.full_like(members, len(sites) + label), np.ones(len(members))
+            graph.add_edges(members, own, refunds[label] * ones, 0 * ones)
+    graph.maxflow()
+    return graph.get_grid_segments(nodes)
+
+
+@inline
+def pair_terms(
+    model: Pairwise, move: Move, site: int, direction: int
+) -> tuple[np.float32, np.float32]:
+    """Return one pair's share of a site's pull, and its bond, which is 0 once either is decided."""
+    directions = model.lattice.neighbours.shape[1]
+    other = model.lattice.neighbours[np.uint32(site), np.uint32(direction)]
+    if other < 0:
+        return np.float32(0), np.float32(0)
+    table = model.tables[np.uint32(2 * direction >= directions)]
+    a, b = np.uint32(move.first[np.uint32(site)]), np.uint32(move.second[np.uint32(site)])
+    c, d = np.uint32(move.first[np.uint32(other)]), np.uint32(move.second[np.uint32(other)])
+    with_first, with_second = table[b, c] - table[a, c], table[b, d] - table[a, d]
+    half = weight(model.weights, site, direction) * np.float32(0.5)
+    return half * (with_first + with_second), half * (with_first - with_second)
+
+
+@inline
+def site_terms(model: Pairwise, move: Move, site: int) -> tuple[np.float32, np.float32]:
+    """Return a site's pull and the sum of its bonds."""
+    pull = model.costs[site, move.second[site]] - model.costs[site, move.first[site]]
+    bonds = np.float32(0)
+    for direction in range(model.lattice.neighbours.shape[1]):
+        share, bond = pair_terms(model, move, site, direction)
+        pull, bonds = pull + share, bonds + bond
+    return pull, bonds
+
+
+@kernel
+def _decide(
+    model: Pairwise, move: Move, refunds: Doubles, awake: Bools, start: int, stop: int
+) -> int:
+    """Decide what can be decided in a slab, until a round changes little; return the count."""
+    first, second = move
+    total, changed = 0, stop
+    while changed > (stop - start) // 512:
+        changed = 0
+        for site in range(start, stop):
+            if not awake[site] or first[site] == second[site]:
+                continue
+            pull, bonds = site_terms(model, move, site)
+            if pull >= bonds and not refunds[first[site]]:
+                second[site] = first[site]
+            elif pull < -bonds:
+                first[site] = second[site]
+            if first[site] == second[site]:
+                changed += 1
+                wake(model.lattice.neighbours, site, awake)
+            awake[site] = False
+        total += changed
+    return total
+
+
+@kernel
+def _describe(
+    model: Pairwise, move: Move, sites: Ints, node_of: Ints, pulls: Doubles, start: int, stop: int
+) -> tuple[Ints, Ints, Doubles]:
+    """Fill in the pulls of nodes `start` to `stop`, and return their edges to later nodes."""
+    directions = model.lattice.neighbours.shape[1]
+    room = (stop - start) * (directions // 2) + 1
+    tails, heads, bonds = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    edges = 0
+    for node in range(start, stop):
+        site = sites[node]
+        pulls[node] = site_terms(model, move, site)[0]
+        for direction in range(directions // 2, directions):
+            tails[edges], heads[edges] = node, node_of[model.lattice.neighbours[site, direction]]
+            bonds[edges] = pair_terms(model, move, site, direction)[1]
+            edges += bonds[edges] > 0
+    return tails[:edges], heads[:edges], bonds[:edges]
