@@ -1,0 +1,119 @@
+"""One subject's page: planes, histograms, the energy trace and the record's figures."""
+
+from pathlib import PurePath
+
+import numpy as np
+
+from mrfseg.arrays import Doubles, Floats, Labels
+from mrfseg.report import digest, pictures
+from mrfseg.report.charts import Axis, Chart, spanning
+from mrfseg.report.html import render
+from mrfseg.report.palette import colours, hex_colours
+from mrfseg.report.records import Record
+from mrfseg.result import Segmentation
+
+BINS = 96
+SAMPLE = 150_000  # sites enough for a smooth histogram
+INK = "currentColor"
+
+
+def page(segmentation: Segmentation, record: Record) -> str:
+    """Return the HTML report, which needs no other file, no network and no script."""
+    names = {entry.label: entry.name for entry in segmentation.classes}
+    planes = pictures.planes(segmentation.image, segmentation.labels, segmentation.settings.plane)
+    swatches = hex_colours(names)
+    return render(
+        "subject.html",
+        title=PurePath(segmentation.image.name).name,
+        record=record,
+        facts=digest.facts(record),
+        columns=digest.class_columns(record),
+        swatches=[swatches[entry["label"]] for entry in record["classes"]],
+        planes=[(plane, pictures.layers(plane, colours(names))) for plane in planes],
+        picture=segmentation.image.picture,
+        histograms=_histograms(segmentation, swatches),
+        trace=_trace(record["energy"]["trace"], record["energy"]["lower_bound"]),
+    )
+
+
+def _histograms(segmentation: Segmentation, swatches: dict[int, str]) -> list[Chart]:
+    """Return a chart for each channel: the classes' histograms stacked, and their Gaussians."""
+    fit = segmentation.fit
+    stride = len(fit.values) // SAMPLE + 1
+    columns = _site_columns(segmentation, stride)
+    channels = fit.values[::stride].T
+    titles = [f"Intensity of channel {index + 1}" for index in range(len(channels))]
+    if len(channels) == 1:
+        titles = ["Intensity"]
+    elif len(channels) == 3 and segmentation.image.picture:
+        titles = ["Red", "Green", "Blue"]
+
+    charts = []
+    for channel, (title, values) in enumerate(zip(titles, channels, strict=True)):
+        edges = _edges(values)
+        shares = _class_histograms(values, columns, len(fit.names), edges) * 100 / len(values)
+        tops = shares.cumsum(axis=0)
+        chart = Chart(Axis(title, *edges[[0, -1]]), Axis("% of voxels", 0, 1.08 * tops.max()))
+        for (label, name), top in reversed(list(zip(fit.names.items(), tops, strict=True))):
+            chart.add("area", edges.repeat(2), np.r_[0, top.repeat(2), 0], swatches[label], name)
+        if segmentation.settings.model != "label-cost":  # whose classes are not Gaussians
+            fitted = (fit.names.values(), fit.means[:, channel], fit.stds[:, channel], shares)
+            for name, mean, std, share in zip(*fitted, strict=True):
+                chart.add("line", *_bell(mean, std, edges, share), INK, f"{name}, fitted")
+        charts.append(chart)
+    return charts
+
+
+def _site_columns(segmentation: Segmentation, stride: int) -> Labels:
+    """Return the class column of every `stride`-th site. A lesion's label follows the classes'."""
+    labels = pictures.upright(segmentation.labels).data
+    known = list(segmentation.fit.names)
+    found = labels[labels != 0]
+    return np.searchsorted(known, found[found <= known[-1]][::stride]).astype(np.uint8)
+
+
+def _edges(values: Floats) -> Doubles:
+    """Return bin edges that leave out extreme values, and do not beat against stored levels."""
+    low, high = np.quantile(values, [0.0005, 0.9995], method="nearest").astype(float)
+    levels = np.unique(values[(values >= low) & (values <= high)]).astype(float)
+    gap = float(np.median(np.diff(levels))) if len(levels) > 1 else abs(low) or 1.0
+    width = gap * max(round((high - low) / BINS / gap), 1)
+    return low - gap / 2 + width * np.arange(int((high - low + gap / 2) / width) + 2)
+
+
+def _class_histograms(values: Floats, columns: Labels, classes: int, edges: Doubles) -> Doubles:
+    count = len(edges) - 1
+    bins = np.floor((values - edges[0]) / (edges[1] - edges[0]))
+    shown = (bins >= 0) & (bins < count)
+    cells = columns[shown].astype(int) * count + bins[shown].astype(int)
+    return np.bincount(cells, minlength=classes * count).reshape(classes, count).astype(float)
+
+
+def _bell(mean: float, std: float, edges: Doubles, share: Doubles) -> tuple[Doubles, Doubles]:
+    """Return a class's Gaussian, as high as best fits its histogram.
+
+    Its area is no guide: under partial volume, the Gaussian describes the pure voxels alone.
+    """
+    centres = (edges[1:] + edges[:-1]) / 2
+    binned = np.exp(-0.5 * ((centres - mean) / max(std, (edges[1] - edges[0]) / 2)) ** 2)
+    height = binned @ share / max(binned @ binned, 1e-9)
+    z = np.linspace(-3.5, 3.5, 57)
+    xs = mean + std * z
+    shown = (xs >= edges[0]) & (xs <= edges[-1])
+    return xs[shown], height * np.exp(-0.5 * z[shown] ** 2)
+
+
+def _trace(trace: list[float], bound: float | None) -> Chart:
+    """Return the energy by sweep, above the bound or else above its lowest value."""
+    floor, name = (min(trace), "lowest") if bound is None else (bound, "bound")
+    excess, sweeps = np.array(trace) - floor, np.arange(len(trace))
+    chart = Chart(
+        Axis("Sweep", 0, max(len(trace) - 1, 6)),
+        spanning(f"Nats above the {name}", np.r_[0, excess]),
+    )
+    if bound is not None:
+        chart.add("dashed", [0, chart.x.high], [0, 0], INK, "Proven lower bound")
+    chart.add("line", sweeps, excess, "var(--accent)", "Energy")
+    if len(trace) <= 60:
+        chart.add("dots", sweeps, excess, "var(--accent)", "Energy")
+    return chart
