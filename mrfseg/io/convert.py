@@ -1,0 +1,41 @@
+"""Arrays as readers find them, made into Volumes."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mrfseg.arrays import Doubles
+from mrfseg.errors import InputError
+from mrfseg.volume import Volume
+
+
+def as_volume(
+    data: NDArray[Any], affine: Doubles | None, name: str, *, colour: bool = False, **fields: Any
+) -> Volume:
+    """Return a Volume of real, native numbers on three axes. With `colour`, bands come last."""
+    if data.dtype.kind not in "buif":
+        remedy = "its magnitude" if data.dtype.kind == "c" else "an image of real numbers"
+        raise InputError(f"{name} holds {data.dtype.name} values; give {remedy}")
+    data = data.astype(data.dtype.newbyteorder("="), copy=False)
+    if colour and (data == data[..., :1]).all():
+        data, colour = data[..., 0], False
+    axes = data.ndim - colour
+    grid = (*data.shape[:axes], 1)[:3]
+    if affine is not None:
+        affine = _sound_affine(affine, grid, name)
+    return Volume(data.reshape(grid + data.shape[axes:]), affine, name, axes=axes, **fields)
+
+
+def _sound_affine(affine: Doubles, grid: tuple[int, ...], name: str) -> Doubles:
+    """Return an invertible affine. A slice stored without a thickness gets 1 mm."""
+    affine = np.array(affine, float)
+    steps = affine[:3, :3].T
+    if np.isfinite(affine).all():
+        for axis in range(3):
+            if grid[axis] == 1 and not steps[axis].any():
+                normal = np.cross(steps[axis - 2], steps[axis - 1])
+                steps[axis] = normal / (np.linalg.norm(normal) or 1)
+        if np.linalg.matrix_rank(steps) == 3:
+            return affine
+    raise InputError(f"{name}: its voxel size or orientation is zero or NaN; correct its header")

@@ -1,0 +1,110 @@
+"""NRRD, MetaImage and DICOM, through SimpleITK."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import numpy as np
+import SimpleITK as sitk
+
+from mrfseg.arrays import Doubles
+from mrfseg.errors import InputError
+from mrfseg.io.convert import as_volume
+from mrfseg.io.limits import check_shape
+from mrfseg.volume import Volume
+
+_LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_POSITION = "0020|0032"  # DICOM's Image Position (Patient)
+_UNEVEN = 0.1  # the share of a step by which a slice may lie off its place
+
+
+def read(path: Path) -> Volume:
+    """Read a file by its header, or the one DICOM series in a folder."""
+    with _silenced():
+        files = _series(path) if path.is_dir() else (str(path),)
+        reader = sitk.ImageFileReader()
+        reader.SetFileName(files[0])
+        reader.ReadImageInformation()
+        _check_header(reader, len(files), str(path))
+        image, affine = _stack(files, str(path)) if len(files) > 1 else _single(reader)
+    data = sitk.GetArrayFromImage(image)
+    colour = image.GetNumberOfComponentsPerPixel() > 1
+    data = np.moveaxis(data.T, 0, -1)[..., :3] if colour else data.T
+    return as_volume(data, _LPS_TO_RAS @ affine, str(path), colour=colour)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Keep what ITK's C++ readers print out of the terminal."""
+    with TemporaryFile() as sink:
+        saved = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+
+
+def _series(folder: Path) -> tuple[str, ...]:
+    found = sitk.ImageSeriesReader.GetGDCMSeriesIDs(str(folder))
+    if len(found) != 1:
+        raise InputError(
+            f"{folder} is a folder with {len(found) or 'no'} DICOM series; "
+            "give an image file, or a folder that holds the slices of one series"
+        )
+    return sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), found[0])
+
+
+def _check_header(reader: sitk.ImageFileReader, files: int, name: str) -> None:
+    pixel = sitk.GetPixelIDValueAsString(reader.GetPixelID())
+    bands, bits = reader.GetNumberOfComponents(), int(re.findall(r"\d+", pixel)[0])
+    shape = [*reader.GetSize(), 1, 1]
+    shape[2 if shape[2] == 1 else 3] *= files
+    if not (bands in (3, 4) and bits == 8):  # anything but colour is a set of volumes
+        shape[3] *= bands
+    check_shape(name, shape[: 3 + (np.prod(shape[3:]) > 1) * 2], 2 * bands * bits // 8)
+
+
+def _single(reader: sitk.ImageFileReader) -> tuple[sitk.Image, Doubles]:
+    image = reader.Execute()
+    return image, _affine(image)
+
+
+def _affine(image: sitk.Image) -> Doubles:
+    stored = image.GetDimension()
+    steps = np.reshape(image.GetDirection(), (stored, stored)) * image.GetSpacing()
+    axes = min(stored, 3)
+    affine = np.eye(4)
+    affine[:axes, :axes] = steps[:axes, :axes]
+    affine[:axes, 3] = image.GetOrigin()[:axes]
+    return affine
+
+
+def _stack(files: tuple[str, ...], name: str) -> tuple[sitk.Image, Doubles]:
+    """Read slices that must be evenly spaced. Their positions also give any gantry tilt."""
+    reader = sitk.ImageSeriesReader()
+    reader.SetFileNames(files)
+    reader.MetaDataDictionaryArrayUpdateOn()
+    image = reader.Execute()
+    affine = _affine(image)
+    if not reader.HasMetaDataKey(0, _POSITION):
+        return image, affine
+    texts = [reader.GetMetaData(index, _POSITION) for index in range(len(files))]
+    positions = np.array([text.split("\\") for text in texts], float)
+    if len(np.unique(positions, axis=0)) < len(files):
+        raise InputError(
+            f"{name} is a time series or holds several echoes: slices share a position; "
+            "convert it with dcm2niix and give one volume"
+        )
+    step = (positions[-1] - positions[0]) / (len(files) - 1)
+    if np.abs(np.diff(positions, axis=0) - step).max() > _UNEVEN * np.linalg.norm(step):
+        raise InputError(
+            f"{name}: its slices are unevenly spaced, so some are missing or damaged; "
+            "copy the whole series again"
+        )
+    affine[:3, 2], affine[:3, 3] = step, positions[0]
+    return image, affine

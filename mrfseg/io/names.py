@@ -1,0 +1,31 @@
+"""What a file's name says about it. Nothing here imports numpy."""
+
+import os
+from pathlib import Path
+
+COMPRESSIONS = (".gz", ".bz2")
+# Known extensions, and the module of this package that reads each.
+READERS = {
+    **dict.fromkeys((".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc"), "neuro"),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".ima"), "itk"),
+    **dict.fromkeys((".rawb", ".raws"), "brainweb"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "pictures"),
+}
+
+
+def stem(path: str | os.PathLike[str]) -> str:
+    """Return a file's name without its known extensions, or a folder's whole name."""
+    return _split(path)[0]
+
+
+def extension(path: str | os.PathLike[str]) -> str:
+    """Return the known extension in lower case and without compression; else nothing."""
+    return _split(path)[1]
+
+
+def _split(path: str | os.PathLike[str]) -> tuple[str, str]:
+    whole = Path(os.path.normpath(Path(path).absolute()))
+    name = whole.with_suffix("") if whole.suffix.lower() in COMPRESSIONS else whole
+    if name.suffix.lower() in READERS and not whole.is_dir():
+        return name.stem, name.suffix.lower()
+    return whole.name, ""

@@ -1,0 +1,53 @@
+"""The stages of a segmentation, in order."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+
+from mrfseg import intensity, metrics, space, threads
+from mrfseg.errors import InputError
+from mrfseg.pipeline.assembling import assemble
+from mrfseg.pipeline.energy import minimise
+from mrfseg.pipeline.preparing import prepare
+from mrfseg.pipeline.rois import name_labels
+from mrfseg.pipeline.subject import Subject, as_labels
+from mrfseg.result import Scores, Segmentation
+from mrfseg.scan import TISSUES
+from mrfseg.settings import Settings
+from mrfseg.volume import Volume
+
+Progress = Callable[[str, int, float | None], None]  # the stage, its sweep and the energy so far
+
+
+def segment(subject: Subject, settings: Settings, progress: Progress | None = None) -> Segmentation:
+    """Label a subject's image."""
+    with threads.limit(settings.threads):
+        prepared = prepare(subject, settings)
+        scan = prepared.scan
+        with _about(subject.image):
+            if progress is not None:
+                progress("classes", 0, None)
+            fit = intensity.fit_classes(scan, settings)
+            minimum = minimise(scan, fit, settings, progress)
+            flags = intensity.check_result(scan, fit, minimum.classes, settings)
+            return assemble(prepared, fit, minimum, flags)
+
+
+def evaluate(
+    labels: Volume, truth: Volume, classes: Mapping[int, str] | Iterable[int] | None = None
+) -> Scores:
+    """Score labels 1 to 3, or `classes`. A slice is scored against that slice of the truth."""
+    if not isinstance(classes, Mapping):
+        classes = name_labels(TISSUES if classes is None else classes)
+    truth = space.align(space.slice_at(truth, labels), labels)
+    given, true = as_labels(labels), as_labels(truth)
+    with _about(truth):
+        return metrics.score(given, true, dict(classes))
+
+
+@contextmanager
+def _about(volume: Volume) -> Iterator[None]:
+    """Name the file in the errors of stages that see only arrays."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{volume.name}: {error}") from error
