@@ -27,9 +27,8 @@ _FIXED = (
     _Grid((256, 256, 181), (1, 1, 1), (-127.75, -145.75, -72.25)),
     _Grid((362, 434, 362), (0.5, 0.5, 0.5), (-90.25, -126.25, -72.25)),
 )
-# Thick slices cover the 1 mm volume from its lowest face upwards.
 _THICK = tuple(
-    _Grid((181, 217, count), (1, 1, step), (-90, -126, -72.5 + step / 2))
+    _Grid((181, 217, count), (1, 1, step), (-90, -126, -72))
     for step in (3, 5, 7, 9)
     for count in (181 // step, 181 // step + 1)
 )

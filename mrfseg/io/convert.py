@@ -1,13 +1,32 @@
 """Arrays as readers find them, made into Volumes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from mrfseg.arrays import Doubles
 from mrfseg.errors import InputError
+from mrfseg.io.limits import check_shape
 from mrfseg.volume import Volume
+
+
+def from_array(array: ArrayLike, name: str, colour: bool = False) -> Volume:
+    """Return a Volume without geometry. With `colour`, a third axis of 3 or 4 is RGB or RGBA.
+
+    The masked voxels of a masked array are left out, like a picture's transparent ones.
+    """
+    data = np.asarray(array)
+    check_shape(name, data.shape, 0)
+    colour = colour and data.shape[2:] in ((3,), (4,))
+    volume = as_volume(data[..., :3] if colour else data, None, name, colour=colour)
+    if colour and data.shape[2] == 4:
+        return replace(volume, opaque=data[..., 3:] > 0)
+    if np.ma.is_masked(array):
+        hidden = np.ma.getmaskarray(array).reshape(*volume.grid, -1)
+        return replace(volume, opaque=~hidden.any(axis=3))
+    return volume
 
 
 def as_volume(

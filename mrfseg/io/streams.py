@@ -1,11 +1,11 @@
 """Bytes from files that may be compressed."""
 
 import bz2
-import gzip
 from pathlib import Path
 from typing import IO, Any, cast
 
 import numpy as np
+from isal import igzip
 from numpy.typing import NDArray
 
 _CHUNK = 1 << 20
@@ -16,7 +16,7 @@ def open_stream(path: Path) -> IO[bytes]:
     with path.open("rb") as stream:
         magic = stream.read(3)
     if magic == b"\x1f\x8b\x08":
-        return cast(IO[bytes], gzip.open(path))
+        return cast(IO[bytes], igzip.open(path))
     return bz2.open(path) if magic == b"BZh" else path.open("rb")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from io import BytesIO
 
 import numpy as np
+from isal import igzip
 from numpy.typing import ArrayLike
 
 from mrfseg.volume import Volume
@@ -28,7 +29,9 @@ def _nifti(volume: Volume, labels: bool) -> bytes:
         image.header.set_intent("label")
         image.header["cal_max"] = volume.data.max()
     file = BytesIO()
-    with gzip.GzipFile(fileobj=file, mode="wb", compresslevel=1, mtime=0) as stream:
+    # ISA-L is several times faster, but zlib's bytes do not depend on the processor.
+    packer = gzip.GzipFile if labels else igzip.GzipFile
+    with packer(fileobj=file, mode="wb", compresslevel=1, mtime=0) as stream:
         image.to_stream(stream)
     return file.getvalue()
 
