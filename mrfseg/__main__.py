@@ -1,0 +1,48 @@
+"""The `mrfseg` program: the commands, and what only a process of their own may do."""
+
+import gc
+import os
+import signal
+import sys
+from types import FrameType
+
+from mrfseg.cli import main
+
+# Our own pool does all the threading, within --threads. Workers inherit these.
+LIBRARY_THREADS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
+)
+
+
+def run() -> None:
+    """Run a command, and exit."""
+    os.environ.update(dict.fromkeys(LIBRARY_THREADS, "1"))
+    signal.signal(signal.SIGINT, _interrupt)
+    gc.set_threshold(200_000)  # imports make many objects and little garbage
+    try:
+        main(prog_name="mrfseg")
+    finally:
+        gc.freeze()  # which spares shutdown a search through all of numba
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Exit at once. An exception would be lost or disguised inside the compiler or an import.
+
+    Nothing is left to clean up: `batch.files` puts the signal off while it writes.
+    """
+    import multiprocessing
+
+    for worker in multiprocessing.active_children():
+        worker.terminate()
+        worker.join()
+    show_cursor = b"\x1b[?25h\n" if sys.stderr.isatty() else b""
+    os.write(sys.stderr.fileno(), show_cursor + b"Interrupted.\n")
+    os._exit(130)
+
+
+if __name__ == "__main__":
+    run()

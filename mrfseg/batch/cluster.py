@@ -1,0 +1,52 @@
+"""Tasks on a Dask cluster whose workers see the same files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from mrfseg.batch.attempt import Failure, Result, attempt
+from mrfseg.errors import InputError, UsageError
+
+
+def on_cluster(
+    work: Callable[[Any], Result],
+    tasks: Sequence[Any],
+    address: str,
+    threads: int,
+    notify: Callable[[str], None],
+) -> Iterator[tuple[int, Result | Failure]]:
+    """Yield each task's index and outcome. Dask moves a lost worker's tasks to the others."""
+    try:
+        import distributed
+    except ImportError as error:
+        raise UsageError(
+            "--scheduler needs Dask; install it with pip install 'dask[distributed]'"
+        ) from error
+    try:
+        client = distributed.Client(address, set_as_default=False)
+    except ValueError as error:
+        raise UsageError(f"--scheduler must be like tcp://HOST:PORT, not {address!r}") from error
+    except OSError as error:
+        raise InputError(
+            f"{address}: no Dask scheduler answers; start one with `dask scheduler`"
+        ) from error
+
+    with client:
+        if not client.nthreads():
+            notify(f"Waiting for a worker to join {address}.")
+        # Bound in a partial, since Dask would search arguments for graphs and keys.
+        futures = {
+            client.submit(partial(attempt, work, task, threads), pure=False): index
+            for index, task in enumerate(tasks)
+        }
+        for future in distributed.as_completed(futures, loop=client.loop):
+            try:
+                outcome = future.result()
+            except distributed.KilledWorker:
+                outcome = Failure("every worker that took it died; give the workers more memory")
+            except Exception as error:
+                outcome = Failure(
+                    f"the cluster dropped it ({type(error).__name__}); check that the scheduler "
+                    "is up and its workers have this mrfseg, then use --resume"
+                )
+            yield futures.pop(future), outcome

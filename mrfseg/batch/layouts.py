@@ -1,0 +1,62 @@
+"""Which files a result has, and what follows `<stem>_` in their names."""
+
+from collections.abc import Callable
+from functools import cache, partial
+
+from mrfseg import io, report
+from mrfseg.errors import InputError
+from mrfseg.report.palette import colours
+from mrfseg.result import Segmentation
+from mrfseg.settings.run import Outputs
+
+Makers = dict[str, Callable[[], bytes]]  # by the ending of each file's name
+Layout = Callable[[Segmentation, Outputs], Makers]
+
+_COLOUR_TABLES = {"itksnap": "itksnap.label", "fsleyes": "fsleyes.lut", "freeview": "freeview.txt"}
+
+
+def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
+    """Return the volumes under our names or FAST's."""
+    classes = {summary.label: summary.name for summary in segmentation.classes}
+    suffix = ".png" if segmentation.labels.picture else ".nii.gz"
+    colour = colours(classes)
+    palette = [colour.get(label, (0, 0, 0)) for label in range(max(classes) + 1)]
+    labels = cache(partial(io.encode, segmentation.labels, suffix, labels=True, palette=palette))
+    kinds = ("pve_", "posterior_") if outputs.write_fractions else "posterior_"
+    maps = [name for name in segmentation.maps if name.startswith(kinds)]
+    names = {name: name for name in [*maps, *requested(segmentation, outputs)]}
+    endings = ["labels"]
+    if outputs.layout == "fast":
+        endings = ["seg", "pveseg"]
+        names |= {"corrected": "restore"} if outputs.write_corrected else {}
+        for index, summary in enumerate(segmentation.classes):
+            for ours, theirs in (("pve", "pve"), ("posterior", "prob")):
+                if f"{ours}_{summary.name}" in names:
+                    names[f"{ours}_{summary.name}"] = f"{theirs}_{index}"
+    makers: Makers = {f"{ending}{suffix}": labels for ending in endings}
+    makers |= {f"{ending}.nii.gz": map_maker(segmentation, name) for name, ending in names.items()}
+    if outputs.write_colours:
+        makers |= {
+            ending: report.colour_table(classes, viewer).encode
+            for viewer, ending in _COLOUR_TABLES.items()
+        }
+    return makers
+
+
+def extras(segmentation: Segmentation, outputs: Outputs) -> Makers:
+    """Return the files that every layout has."""
+    return {"thumbnail.png": partial(report.thumbnail, segmentation)} if outputs.html else {}
+
+
+def requested(segmentation: Segmentation, outputs: Outputs) -> list[str]:
+    """Return the names of the maps that the user asked for."""
+    names = [name for name in ("bias", "corrected", "edges") if getattr(outputs, f"write_{name}")]
+    for name in names:
+        if name not in segmentation.maps:
+            raise InputError(f"these settings make no {name} map; leave out --write-{name}")
+    return names
+
+
+def map_maker(segmentation: Segmentation, name: str) -> Callable[[], bytes]:
+    """Return a function that builds one map and encodes it, so that few are in memory at once."""
+    return lambda: io.encode(segmentation.maps[name]())

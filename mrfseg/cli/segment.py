@@ -1,0 +1,46 @@
+"""`mrfseg segment`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from mrfseg.cli.options import Command, gather, options
+from mrfseg.settings.config import GROUPS
+
+
+@click.command(cls=Command)
+@click.argument(
+    "images",
+    metavar="IMAGE...",
+    nargs=-1,
+    required=True,
+    type=click.Path(readable=False, path_type=Path),
+)
+@options(*GROUPS)
+def segment(images: tuple[Path, ...], **given: Any) -> None:
+    """Write a label map and a report for each image.
+
+    Each IMAGE is one subject. In the name of a file or folder, {dir} and {stem} stand for the
+    image's folder and its name without extensions.
+
+    \b
+    mrfseg segment t1.nii.gz -o out
+    mrfseg segment */t1.nii.gz --mask '{dir}/mask.nii.gz' --jobs 4 -o out
+    """
+    inputs, settings, outputs, running = gather(given, *GROUPS)
+
+    from mrfseg.batch.plan import plan
+    from mrfseg.batch.study import study_folder, summarise
+    from mrfseg.cli.runs import run_one, run_study
+    from mrfseg.cli.terminal import notifier
+
+    jobs = plan(images, inputs, settings, outputs, running)
+    if len(images) == 1:
+        status = run_one(jobs[0])
+    else:
+        status = run_study(jobs)
+        places = [(job.folder, job.stem) for job in jobs]
+        summary = summarise(study_folder(jobs), places, outputs.html)
+        notifier(running.quiet)(f"Summary: {summary}")
+    click.get_current_context().exit(status)
