@@ -7,6 +7,7 @@ import click
 from mrfseg import __version__
 from mrfseg.batch.attempt import explain
 from mrfseg.cli.bids import bids
+from mrfseg.cli.compare import compare
 from mrfseg.cli.compile import compile_kernels
 from mrfseg.cli.evaluate import evaluate
 from mrfseg.cli.phantom import phantom
@@ -37,7 +38,7 @@ class _Commands(click.Group):
 @click.group(
     "mrfseg",
     cls=_Commands,
-    commands=[segment, evaluate, phantom, bids, compile_kernels],
+    commands=[segment, compare, evaluate, phantom, bids, compile_kernels],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

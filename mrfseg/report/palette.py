@@ -12,6 +12,7 @@ Colour = tuple[int, int, int]
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 _TISSUES = {"CSF": (86, 180, 233), "GM": (230, 159, 0), "WM": (0, 158, 115)}
 _OTHERS = [(204, 121, 167), (240, 228, 66), (0, 114, 178), (213, 94, 0)]
+WRONG = (255, 48, 48)
 _LINES = {
     "itksnap": '{label} {r} {g} {b} 1 1 1 "{name}"',
     "fsleyes": "{label} {red:.5f} {green:.5f} {blue:.5f} {name}",

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg.arrays import Labels
-from mrfseg.report.palette import Colour, colours
+from mrfseg import space
+from mrfseg.arrays import Bools, Labels
+from mrfseg.report.palette import WRONG, Colour, colours
 from mrfseg.result import Segmentation
 from mrfseg.settings import PLANES
 from mrfseg.volume import Volume
@@ -32,25 +33,13 @@ class Plane(NamedTuple):
     height: float
 
 
-def upright(volume: Volume) -> Volume:
-    """Return a view of the volume with its axes in RAS order."""
-    if volume.affine is None:
-        return volume
-    from nibabel import orientations as o
-
-    turn = o.io_orientation(volume.affine)
-    affine = volume.affine @ o.inv_ornt_aff(turn, volume.data.shape)
-    return Volume(o.apply_orientation(volume.data, turn), affine)
-
-
 def planes(image: Volume, labels: Volume, chosen: tuple[int, int] | None = None) -> list[Plane]:
     """Return the axial, coronal and sagittal planes of a volume, or a slice's only one.
 
     `chosen` is the axis and index at which a slice was taken from its scan.
     """
-    picture, placed = image.picture, image.affine is not None and not image.picture
-    image, labels = upright(image), upright(labels)
-    marks = labels.data
+    picture, placed = image.picture, image.affine is not None and image.placed
+    voxels, marks = space.ras(image), space.ras(labels)
     footprint = marks.max(axis=2)
     used = [
         np.flatnonzero(profile)
@@ -63,8 +52,8 @@ def planes(image: Volume, labels: Volume, chosen: tuple[int, int] | None = None)
     for axis in thin[:1] or (2, 1, 0):
         index = int(used[axis][int(DEPTHS[axis] * len(used[axis]))])
         at = tuple(index if other == axis else box[other] for other in range(3))
-        cut = [image.data[at], marks[at]]
-        size = np.delete(image.spacing, axis) * cut[1].shape
+        cut = [voxels[at], marks[at]]
+        size = np.delete(space.ras_spacing(image), axis) * cut[1].shape
         if not picture:
             cut, size = [np.rot90(each) for each in cut], size[::-1]
         step = -(-max(cut[1].shape) // LARGEST)
@@ -90,6 +79,23 @@ def layers(plane: Plane, palette: Mapping[int, Colour]) -> dict[str, str]:
         "fill": data_url(plane.labels, palette),
         "outline": data_url(edges, palette),
     }
+
+
+def error_map(segmentation: Segmentation, wrong: Bools) -> str:
+    """Return the first plane as a data URL, in grey with the `wrong` voxels in red."""
+    labels = segmentation.labels
+    marks = np.maximum(labels.data != 0, wrong * np.uint8(2))
+    cut = planes(segmentation.image, labels.holding(marks))[0]
+    palette = {shade + 1: (grey, grey, grey) for shade, grey in enumerate(range(0, 192, 6))} | {
+        33: WRONG
+    }
+    indices = np.where(cut.labels == 2, 33, (cut.pixels // 8 + 1) * (cut.labels != 0))
+    scale = 400 / max(cut.width, cut.height)  # pixels are made square, and none is dropped
+    for axis, size in enumerate((cut.height, cut.width)):
+        count = indices.shape[axis]
+        spots = np.linspace(0, count, max(round(scale * size), count), endpoint=False)
+        indices = indices.take(spots.astype(int), axis)
+    return data_url(indices, palette)
 
 
 def data_url(pixels: Labels, palette: Mapping[int, Colour] | None = None) -> str:

@@ -4,6 +4,7 @@ from pathlib import PurePath
 
 import numpy as np
 
+from mrfseg import space
 from mrfseg.arrays import Doubles, Floats, Labels
 from mrfseg.report import digest, pictures
 from mrfseg.report.charts import Axis, Chart, spanning
@@ -66,7 +67,7 @@ def _histograms(segmentation: Segmentation, swatches: dict[int, str]) -> list[Ch
 
 def _site_columns(segmentation: Segmentation, stride: int) -> Labels:
     """Return the class column of every `stride`-th site. A lesion's label follows the classes'."""
-    labels = pictures.upright(segmentation.labels).data
+    labels = space.ras(segmentation.labels)
     known = list(segmentation.fit.names)
     found = labels[labels != 0]
     return np.searchsorted(known, found[found <= known[-1]][::stride]).astype(np.uint8)

@@ -1,0 +1,120 @@
+"""Runs as the rows of results.tsv, and as tables of means and deviations."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from mrfseg.compare.runs import Run
+from mrfseg.report.terminal import print_line, print_table
+from mrfseg.scan import TISSUES
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+
+@dataclass(frozen=True)
+class Result:
+    """A case and its runs."""
+
+    name: str
+    image: str
+    truth: str
+    from_truth: list[str]  # what the runs took from the truth, in words
+    runs: list[Run]
+    checksum: str = ""  # of all that decided the runs
+
+    @property
+    def remark(self) -> str:
+        """Say which truth scored the runs, and what else it gave them."""
+        given = f"; it also gave the {' and '.join(self.from_truth)}" if self.from_truth else ""
+        absent = [name for name in TISSUES.values() if name not in self.runs[0].dice]
+        return f"Truth: {self.truth}{given}." + "".join(f" It has no {n} here." for n in absent)
+
+
+class Figure(NamedTuple):
+    """A mean and deviation in words, and whether no other solver did better."""
+
+    text: str
+    best: bool
+
+
+class Table(NamedTuple):
+    """The solvers of one model on one case."""
+
+    title: str
+    runs: dict[str, list[Run]]  # by the name of each row
+    columns: dict[str, list[Figure]]
+
+
+def rows(results: Sequence[Result]) -> list[dict[str, Any]]:
+    """Return a row for each run."""
+    return [
+        {
+            "case": result.name,
+            "model": run.model,
+            "solver": run.solver,
+            "seed": run.seed,
+            "energy": run.energy,
+            "lower_bound": run.lower_bound,
+            "error_rate": run.error_rate,
+            "error_rate_all": run.error_rate_all,
+            **{f"dice_{name}": run.dice.get(name) for name in TISSUES.values()},
+            "seconds": run.seconds,
+            "from_truth": bool(result.from_truth),
+        }
+        for result in results
+        for run in result.runs
+    ]
+
+
+def tables(runs: Sequence[Run]) -> list[Table]:
+    """Return a table for each model, since only the energies of one model can be compared."""
+    models: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        name = run.variant.removeprefix(f"{run.model} ")
+        models.setdefault(run.model, {}).setdefault(name, []).append(run)
+    return [_table(model, variants) for model, variants in models.items()]
+
+
+def print_result(result: Result, console: "Console") -> None:
+    """Print a case's tables, with the best of each column in bold."""
+    print_line(console, (result.name, "bold underline"))
+    print_line(console, (result.remark, "dim"))
+    for table in tables(result.runs):
+        lines = [
+            [name, *((figure.text, "bold" if figure.best else "") for figure in figures)]
+            for name, *figures in zip(table.runs, *table.columns.values(), strict=True)
+        ]
+        print_table([table.title, *table.columns], lines, console)
+    console.print()
+
+
+def _table(model: str, variants: dict[str, list[Run]]) -> Table:
+    def column(measure: Callable[[Run], float], digits: int) -> list[Figure]:
+        return _figures([[measure(run) for run in runs] for runs in variants.values()], digits)
+
+    first = next(iter(variants.values()))[0]
+    digits = 1 if abs(first.energy) < 1e6 else 0
+    columns = {"Energy": column(lambda run: run.energy, digits)}
+    if first.lower_bound is not None:
+        gaps = [
+            [fmean(r.energy - (r.lower_bound or 0) for r in runs)] for runs in variants.values()
+        ]
+        columns["Above bound"] = _figures(gaps, 2)
+    columns["Error %"] = column(lambda run: 100 * run.error_rate, 2)
+    columns["Of all %"] = column(lambda run: 100 * run.error_rate_all, 2)
+    columns["Seconds"] = _figures([[fmean(r.seconds for r in v)] for v in variants.values()], 3)
+    return Table(model, variants, columns)
+
+
+def _figures(samples: list[list[float]], digits: int) -> list[Figure]:
+    """Return each sample's mean and deviation. Means that print alike are best together."""
+    means = [round(fmean(sample), digits) for sample in samples]
+    return [
+        Figure(
+            f"{mean:,.{digits}f}" + (f" ± {stdev(sample):.{digits}f}" if len(sample) > 1 else ""),
+            mean == min(means),
+        )
+        for mean, sample in zip(means, samples, strict=True)
+    ]

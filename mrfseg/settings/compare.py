@@ -1,0 +1,68 @@
+"""The options of a comparison of solvers and models."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+from mrfseg.errors import UsageError
+from mrfseg.settings import Settings
+from mrfseg.settings.model import MODELS
+from mrfseg.settings.option import Options, option
+from mrfseg.settings.solver import POSITIVE, SOLVERS
+
+PAPER_SOLVERS = ("icm", "expansion", "iceps")
+
+
+def _off(name: str) -> Any:
+    declared = next(each for each in fields(Settings) if each.name == name)
+    return field(default=False, metadata=declared.metadata)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlainSettings(Settings):
+    """Settings whose defaults are the ICEPS paper's: one Gaussian per class, and nothing more."""
+
+    denoise: bool = _off("denoise")
+    bias: bool = _off("bias")
+    partial_volume: bool = _off("partial_volume")
+    robust: bool = _off("robust")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparing(Options):
+    """What is compared."""
+
+    solvers: tuple[str, ...] = option(
+        (), f"Any of {', '.join(SOLVERS)}. Default: {','.join(PAPER_SOLVERS)}.", metavar="A,B"
+    )
+    models: tuple[str, ...] = option(
+        (), f"Any of {', '.join(MODELS)}. Default: potts.", metavar="A,B"
+    )
+    repeats: int = option(5, "Runs of each stochastic solver, from --seed on.", within=POSITIVE)
+    from_truth: bool = option(True, "Take class parameters from the truth, or else estimate them.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, known in (("solvers", SOLVERS), ("models", MODELS)):
+            words = [
+                w.strip().lower() for text in getattr(self, name) for w in str(text).split(",")
+            ]
+            if unknown := [word for word in words if word not in known]:
+                raise UsageError(f"{name} must be among {', '.join(known)}, not {unknown[0]!r}")
+            object.__setattr__(self, name, tuple(dict.fromkeys(words)))
+
+    def variants(self, settings: Settings) -> tuple[dict[str, Settings], list[str]]:
+        """Return the settings of each pairing that can work, and why the others cannot."""
+        solvers = self.solvers or (
+            PAPER_SOLVERS if settings.solver == "auto" else [settings.solver]
+        )
+        variants, refused = {}, []
+        for model in self.models or [settings.model]:
+            for solver in solvers:
+                try:
+                    variant = replace(settings, model=model, solver=solver, certify=False)
+                    variants[f"{model} {solver}"] = variant
+                except UsageError as error:
+                    refused.append(str(error))
+        if not variants:
+            raise UsageError(refused[0])
+        return variants, refused
