@@ -27,6 +27,11 @@ from platformdirs import user_cache_path
 _IMPORT = re.compile(rb"^from (mrfseg[\w.]*) import", re.MULTILINE)
 
 
+def cache_folder() -> Path:
+    """Return where compiled kernels are kept."""
+    return Path(os.environ.get("MRFSEG_CACHE") or user_cache_path("mrfseg"))
+
+
 @cache
 def _source(module: str) -> bytes:
     return Path(str(sys.modules[module].__file__)).read_bytes()
@@ -65,8 +70,7 @@ class DiskCache(caching.NullCache):
             (sys.version, numba.__version__, np.__version__, numba.config.BOUNDSCHECK),
         )
         digest = hashlib.sha256(b"".join([repr(setting).encode(), *_sources(modules)]))
-        folder = os.environ.get("MRFSEG_CACHE") or user_cache_path("mrfseg")
-        return Path(folder, f"{self.name}-{digest.hexdigest()[:32]}")
+        return cache_folder() / f"{self.name}-{digest.hexdigest()[:32]}"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         path = self._path(sig, target_context)
