@@ -8,13 +8,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mrfseg.arrays import Bools, Floats, Labels
+from mrfseg.arrays import Bools, Labels
 from mrfseg.errors import UsageError
 from mrfseg.volume import Volume
 
+Reals = NDArray[np.floating]
 Point = tuple[float, float, float]
-Grid = Sequence[Floats]  # x, y and z of the voxel centres, to be broadcast together
+Grid = Sequence[Reals]  # x, y and z of the voxel centres, to be broadcast together
 
 FIELD_OF_VIEW = np.array([176.0, 208.0, 176.0])
 LEVELS = {  # the intensities of CSF, GM, WM, bone and scalp
@@ -114,7 +116,7 @@ def _check(
         raise UsageError(f"seed must be at least 0, not {seed}")
 
 
-def _ellipsoid(grid: Grid, centre: Point, radii: Point) -> Floats:
+def _ellipsoid(grid: Grid, centre: Point, radii: Point) -> Reals:
     """Return the signed distance to an ellipsoid, exact to first order at its surface."""
     unit = [(axis - c) / r for axis, c, r in zip(grid, centre, radii, strict=True)]
     level = np.sqrt(sum(u**2 for u in unit)) + 1e-6
@@ -122,13 +124,13 @@ def _ellipsoid(grid: Grid, centre: Point, radii: Point) -> Floats:
     return (1 - level) * level / (slope + 1e-6 / min(radii))
 
 
-def _rounded(first: Floats, second: Floats, radius: float) -> Floats:
+def _rounded(first: Reals, second: Reals, radius: float) -> Reals:
     """Return the intersection of two shapes, with its edges rounded off."""
     overlap = np.maximum(radius - np.abs(first - second), 0)
     return np.minimum(first, second) - overlap**2 / (4 * radius)
 
 
-def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Floats:
+def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Reals:
     """Return the distance to winding sheets that lie about `width` apart and run inwards.
 
     The sheets are the zeros of a sum of plane waves of one length, read off the brain's surface.
@@ -149,7 +151,7 @@ def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Floats:
     return np.arctan2(np.abs(waves), np.linalg.norm(slopes, axis=0)) * level**0.6 / number
 
 
-def _anatomy(grid: Grid, voxel: float, rng: np.random.Generator) -> tuple[Floats, Floats, Floats]:
+def _anatomy(grid: Grid, voxel: float, rng: np.random.Generator) -> tuple[Reals, Reals, Reals]:
     """Return the distance into the skull's cavity, and each voxel's share of GM and of WM."""
     x, y, z = grid
     side = np.abs(x)
@@ -188,7 +190,7 @@ def _anatomy(grid: Grid, voxel: float, rng: np.random.Generator) -> tuple[Floats
     return cavity, solid - white, white
 
 
-def _sample_rois(fractions: Floats, rng: np.random.Generator) -> Labels:
+def _sample_rois(fractions: Reals, rng: np.random.Generator) -> Labels:
     """Label up to 2,000 voxels of each tissue, drawn from the purer half of it."""
     largest = fractions.argmax(axis=0)
     rois = np.zeros(len(largest), np.uint8)
@@ -200,7 +202,7 @@ def _sample_rois(fractions: Floats, rng: np.random.Generator) -> Labels:
     return rois
 
 
-def _field(grid: Grid, mask: Bools, bias: float, rng: np.random.Generator) -> Floats:
+def _field(grid: Grid, mask: Bools, bias: float, rng: np.random.Generator) -> Reals:
     """Return a smooth field that spans 1 - bias/2 to 1 + bias/2 inside the mask."""
     field = sum(np.sin(axis / 70 + rng.uniform(-1.5, 1.5)) for axis in grid)
     inside = np.asarray(field)[mask]

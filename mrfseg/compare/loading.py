@@ -15,12 +15,12 @@ def load_case(case: Case, plane: tuple[int, int] | None = None, from_truth: bool
     """Read a case. With `from_truth`, its ROIs are the truth's tissues, on `plane` if given."""
     image, truth = io.read(case.image), io.read(case.truth)
     truth = truth.holding(as_labels(truth))
+    mask = io.read(case.mask) if case.mask else None
     if case.truth_mask:  # BrainWeb, whose one truth serves every slice thickness
         truth = space.resample(truth, image)
         mask = truth.holding(np.isin(truth.data, case.truth_mask, kind="sort"))
     else:
         truth = space.align(truth, image)
-        mask = io.read(case.mask) if case.mask else None
     return Subject(image, mask, _rois(truth, plane) if from_truth else None, truth=truth)
 
 

@@ -40,9 +40,9 @@ class Axis(NamedTuple):
         return {f"{value:,.9g}": value for value in values}
 
 
-def spanning(title: str, values: ArrayLike, log: bool = False) -> Axis:
+def spanning(title: str, values: Doubles, log: bool = False) -> Axis:
     """Return an axis with room around the values."""
-    low, high = float(np.min(values)), float(np.max(values))  # type: ignore[arg-type]
+    low, high = float(values.min()), float(values.max())
     if log:
         return Axis(title, low / 4, high * 4, log)
     room = max((high - low) / 16, abs(high) * 1e-7) if high > low else 1

@@ -97,7 +97,7 @@ def _bell(mean: float, std: float, edges: Doubles, share: Doubles) -> tuple[Doub
     """
     centres = (edges[1:] + edges[:-1]) / 2
     binned = np.exp(-0.5 * ((centres - mean) / max(std, (edges[1] - edges[0]) / 2)) ** 2)
-    height = binned @ share / max(binned @ binned, 1e-9)
+    height = min(binned @ share / max(binned @ binned, 1e-9), share.max())
     z = np.linspace(-3.5, 3.5, 57)
     xs = mean + std * z
     shown = (xs >= edges[0]) & (xs <= edges[-1])

@@ -31,8 +31,9 @@ def tsv(rows: Sequence[Mapping[str, Any]]) -> str:
     """Return a table with a column for every key. No text in it can become a formula."""
     columns = list(dict.fromkeys(key for row in rows for key in row))
     out = io.StringIO()
-    lines = [columns, *([row.get(key) for key in columns] for row in rows)]
-    csv.writer(out, delimiter="\t", lineterminator="\n").writerows(map(_cell, x) for x in lines)
+    writer = csv.writer(out, delimiter="\t", lineterminator="\n")
+    writer.writerow(map(_cell, columns))
+    writer.writerows([_cell(row.get(key)) for key in columns] for row in rows)
     return out.getvalue()
 
 

@@ -1,0 +1,99 @@
+import csv
+import io
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+from mrfseg import report
+from mrfseg.errors import Flag, UsageError
+from mrfseg.report.palette import colours
+from mrfseg.scan import TISSUES
+
+
+def printed(result):
+    console = Console(file=io.StringIO(), width=80)
+    report.print_summary(report.record(result, {}, {}, 1.0), console)
+    return console.file.getvalue()
+
+
+def test_the_record_has_the_promised_keys_and_true_figures(brain, phantom):
+    result, record = brain
+    assert record.keys() >= {"format", "version", "stop_reason", "flags", "settings", "inputs"}
+    assert record.keys() >= {"outputs", "counts", "noise"}
+    energy, labels, truth = record["energy"], result.labels.data, phantom.truth.data
+    assert energy["total"] == pytest.approx(energy["data"] + energy["prior"])
+    assert energy["trace"][-1] == pytest.approx(energy["total"]) and energy["lower_bound"] is None
+    assert record["seconds"] == {"solve": result.solution.seconds, "total": 1.5}
+    assert record["scores"]["error_rate"] == pytest.approx((labels != truth)[truth > 0].mean())
+    assert list(record["scores"]["dice"]) == ["CSF", "GM", "WM"]
+    for entry in record["classes"]:
+        assert entry.keys() >= {"label", "name", "mean", "std", "volume_ml"}
+        assert entry["voxels"] == (labels == entry["label"]).sum()
+
+
+def test_the_record_is_strict_json(brain):
+    result = brain[0]
+    parts = result.solution.parts | {"elastic": np.float32(2)}
+    odd = replace(
+        result,
+        solution=replace(result.solution, parts=parts, lower_bound=-np.inf),
+        counts={"sites": np.int64(7)},
+        flags=[Flag("odd", "Look.")],
+    )
+    record = json.loads(json.dumps(report.record(odd, {"a": Path("b")}, {}, 1), allow_nan=False))
+    assert record["energy"]["elastic"] == 2 and record["energy"]["lower_bound"] is None
+    assert record["inputs"] == {"a": "b"} and record["counts"] == {"sites": 7}
+    assert record["flags"] == [{"code": "odd", "message": "Look."}]
+
+
+def test_the_terminal_says_how_far_the_bound_is(brain):
+    result = brain[0]
+    assert "Bound" not in printed(result)
+    near = replace(result.solution, lower_bound=result.solution.energy - 12.5)
+    assert "12.5 nats above" in printed(replace(result, solution=near))
+    met = replace(result.solution, lower_bound=result.solution.energy, stop_reason="optimal")
+    assert "Bound   optimal" in printed(replace(result, solution=met))
+
+
+def test_the_terminal_reads_no_markup_and_passes_no_escapes(brain):
+    result = brain[0]
+    classes = [replace(result.classes[0], name="[/b]:smile:"), *result.classes[1:]]
+    text = printed(replace(result, classes=classes, flags=[Flag("odd", "[red]x\x1b[2J")]))
+    assert "[/b]:smile:" in text and "odd: [red]x" in text and "\x1b" not in text
+
+
+def test_scores_are_printed(brain):
+    scores, console = brain[0].scores, Console(file=io.StringIO())
+    report.print_scores(scores, console)
+    assert f"{scores.dice['GM']:.4f}" in console.file.getvalue()
+    assert f"{100 * scores.error_rate:.2f} %" in console.file.getvalue()
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", " =1", "\t=1", "\r=1", "a\t=1\n=2"])
+def test_no_cell_becomes_a_formula(name):
+    text = report.tsv([{"name": name, "=head": -1.5}, {"name": '"=1"', "more": None}])
+    head, first, second = csv.reader(io.StringIO(text), delimiter="\t")
+    assert head == ["name", "'=head", "more"] and len(text.splitlines()) == 3
+    assert first[0][0] in "'a" and first[1:] == ["-1.5", ""]
+    assert second == ['"=1"', "", ""]
+
+
+def test_colours_are_distinct_and_follow_the_tissue():
+    assert len(set(colours({n: f"class{n}" for n in range(1, 65)}).values())) == 64
+    assert colours({1: "GM", 2: "WM", 3: "CSF"})[1] == colours(TISSUES)[2]
+    assert len(set(colours({1: "other", 2: "CSF"}).values())) == 2
+
+
+def test_every_viewer_gets_the_same_colours():
+    names = {1: "CSF", 7: 'a "big" lesion'}
+    r, g, b = colours(names)[7]
+    snap, fsl, free = (report.colour_table(names, v).splitlines()[-1] for v in report.VIEWERS)
+    assert snap == f"7 {r} {g} {b} 1 1 1 \"a 'big' lesion\""
+    assert [round(255 * float(word)) for word in fsl.split()[1:4]] == [r, g, b]
+    assert free.split() == ["7", "a_'big'_lesion", str(r), str(g), str(b), "0"]
+    with pytest.raises(UsageError, match="itksnap"):
+        report.colour_table(names, "paint")
