@@ -30,6 +30,11 @@ class Lattice(NamedTuple):
     shape: Ints  # (axes,): the mask's shape
     span: int  # no two neighbours' numbers differ by more
 
+    @property
+    def dimensions(self) -> int:
+        """Return 3 for a volume, and 2 for a slice or anything else."""
+        return max(int(self.offsets.any(axis=0).sum()), 2)
+
 
 def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0) -> Lattice:
     """Return the lattice of a 2-D or 3-D mask; by default, neighbours share a face.

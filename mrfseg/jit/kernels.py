@@ -20,17 +20,17 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "a
 INLINED = {**OPTIONS, "forceinline": True, "_nrt": False}
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
     if is_jitted(compiled):
         compiled._cache = DiskCache(function)
     return cast(Function, compiled)
 
 
-def inline(function: Function) -> Function:
+def inline(function: Function, **options: Any) -> Function:
     """Let kernels call a function, which may neither create nor return an array."""
-    return cast(Function, register_jitable(**INLINED)(function))
+    return cast(Function, register_jitable(**INLINED, **options)(function))
 
 
 @contextmanager

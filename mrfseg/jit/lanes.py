@@ -120,7 +120,9 @@ def _comparison(symbol: str) -> Callable[..., Any]:
 
 
 def _choice(symbol: str) -> Callable[..., Any]:
-    return lambda builder, kind, a, b: builder.select(_comparison(symbol)(builder, kind, a, b), a, b)
+    return lambda builder, kind, a, b: builder.select(
+        _comparison(symbol)(builder, kind, a, b), a, b
+    )
 
 
 def _call(builder: Any, name: str, returns: Any, value: Any, **options: Any) -> Any:

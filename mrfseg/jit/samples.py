@@ -12,6 +12,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload
 
 from mrfseg.arrays import Ints, Labels
+from mrfseg.jit.graph import inline as graph_inline
 from mrfseg.jit.kernels import INLINED, inline
 from mrfseg.jit.lanes import Lanes
 
@@ -41,7 +42,6 @@ class _Single(NamedTuple):
 
 
 _WIDTHS: dict[Any, int] = {Narrow: NARROW, Wide: WIDE}
-_inline_once = cache(inline)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, lanes: Lanes) -> Any:
@@ -82,7 +82,9 @@ def spread(_: Any, value: Any, width: Any) -> Any:
 @intrinsic
 def _with_lane(_: Any, lanes: Any, lane: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.insert_element(values[0], values[2], builder.trunc(values[1], ir.IntType(32)))
+        return builder.insert_element(
+            values[0], values[2], builder.trunc(values[1], ir.IntType(32))
+        )
 
     return lanes(lanes, types.int64, types.float32), emit
 
@@ -126,6 +128,12 @@ def method(name: str) -> Callable[..., Any]:
         return lane_by_lane
 
     return call
+
+
+@cache
+def _inline_once(function: Any) -> Any:
+    """A user's code may count indices from the end; ours does not."""
+    return (graph_inline if function.__module__.startswith("mrfseg.") else inline)(function)
 
 
 def _compiles(function: Any, signature: tuple[Any, ...]) -> bool:

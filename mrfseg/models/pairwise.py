@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from mrfseg.arrays import Doubles, Floats
 from mrfseg.errors import InputError
-from mrfseg.jit import inline
+from mrfseg.jit.graph import inline
 from mrfseg.lattice import Lattice
 
 MAX_LABELS = 256
@@ -43,7 +43,7 @@ class Potts(Pairwise):
         own = labels[site]
         total = 0.0
         for direction in range(neighbours.shape[1] // 2, neighbours.shape[1]):
-            other = neighbours[np.uint32(site), np.uint32(direction)]
+            other = neighbours[site, direction]
             other = other if other >= 0 else site
             total += weight(self.weights, site, direction) * (labels[other] != own)
         return total
@@ -52,7 +52,12 @@ class Potts(Pairwise):
 @inline
 def weight(weights: Floats, site: int, direction: int) -> Any:
     """Return the weight between a site and its neighbour in one direction."""
-    return weights[np.uint32(site if len(weights) > 1 else 0), np.uint32(direction)]
+    return weights[np.uint32(site if len(weights) > 1 else 0), direction]
+
+
+def clear_margin(model: Pairwise) -> np.float32:
+    """Return a difference in a site's costs that all its neighbours cannot overturn."""
+    return np.float32(np.ptp(model.tables, axis=1).max() * model.weights.sum(axis=1).max())
 
 
 def potts(costs: ArrayLike, lattice: Lattice, beta: float) -> Pairwise:
@@ -69,8 +74,8 @@ def pairwise(
 ) -> Pairwise:
     """Return a pairwise model; by default, with Potts's table and the lattice's weights.
 
-    `weights` has one entry for each direction or, as `lattice.edge_weights` makes it, one
-    for each site and direction.
+    `weights` has one entry for each direction, or one for each site and direction; the two
+    ends of a pair must then agree.
     """
     costs = checked_costs(costs, lattice)
     count = costs.shape[1]

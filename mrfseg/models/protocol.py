@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from mrfseg.arrays import Floats, Ints
-from mrfseg.jit import kernel
+from mrfseg.jit.graph import kernel
 from mrfseg.jit.samples import constant, method
 from mrfseg.lattice import Lattice
 from mrfseg.threads import parallel, spans
@@ -52,6 +52,11 @@ def energy(model: Model, labels: Ints) -> float:
     """Return the total energy."""
     parts = energy_parts(model, labels)
     return parts["data"] + parts["prior"]
+
+
+def resolution(sites: int) -> float:
+    """Return the least difference in energy that float32 costs at so many sites can show."""
+    return 1e-3 * (1 + sites / 10_000)
 
 
 def has_label_costs(model: Model) -> bool:

@@ -35,8 +35,8 @@ def minimise(
 ) -> Minimum:
     """Label the scan's sites with the model and solver of `settings`."""
     grid = lattice(scan.sites, settings.neighbours, scan.spacing)
-    dimensions = int(grid.offsets.any(axis=0).sum())
-    beta = next(each for each in (settings.beta, fit.beta, BETA[dimensions]) if each is not None)
+    betas = (settings.beta, fit.beta, BETA[grid.dimensions])
+    beta = next(each for each in betas if each is not None)
     model = potts(fit.costs, grid, beta)
     solution = solve(model, settings, progress=progress and (lambda n: progress("solve", n, None)))
     maps = {}

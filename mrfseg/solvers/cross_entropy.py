@@ -4,19 +4,23 @@ While a block is open, `labels` points each of its sites at a row of samples. Ro
 hold the K labels themselves, so the model reads open and closed sites alike.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.arrays import Bools, Floats, Ints, Labels
-from mrfseg.jit import inline
+from mrfseg.errors import InputError
+from mrfseg.jit.graph import inline
 from mrfseg.jit.lanes import count, lowest, where
 from mrfseg.jit.samples import WIDE, Wide, load, spread, store
 from mrfseg.models.protocol import Model, prior
+from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.local import ROUNDING, readers, wake_around
 from mrfseg.solvers.sweeps import random_bits
 
 NOISE = 1 << 13  # random bytes; each site's samples start at a fresh random place among them
+MAX_SAMPLE_BYTES = 2 << 30
 
 
 class Search(NamedTuple):
@@ -25,9 +29,18 @@ class Search(NamedTuple):
     groups: int  # N, in groups of WIDE samples
     elite: int  # rho * N
     smoothing: float
-    rounds: int  # the most levels
-    patience: int  # stop once the level has not fallen for this many
     noise: Labels  # (NOISE + WIDE,)
+    rounds: int = 6  # the most levels
+    patience: int = 1  # stop once the level has stayed the same this many times
+    greedy: bool = True  # change a block only if a sample beats it
+
+
+class Field(NamedTuple):
+    """The state of all sites."""
+
+    labels: Ints
+    awake: Bools  # set around each site that changes
+    listed: Bools  # scratch space, left all false
 
 
 class Block(NamedTuple):
@@ -41,6 +54,27 @@ class Block(NamedTuple):
     samples: Labels  # (groups, labels + r, WIDE)
     energies: Floats  # (groups * WIDE,)
     elite: Labels  # (groups * WIDE,)
+
+
+def new_search(
+    settings: SolverSettings,
+    size: int,
+    random: np.random.Generator,
+    samples: int,
+    rho: float,
+    smoothing: float,
+) -> Search:
+    """Return the parameters for blocks of `size` sites: the settings', or else those given."""
+    samples = settings.iceps_samples * size if settings.iceps_samples else samples
+    if samples * size > MAX_SAMPLE_BYTES:
+        raise InputError(
+            f"{samples} samples of a block of {size} sites need over 2 GB; "
+            "lower iceps-block or iceps-samples"
+        )
+    groups = math.ceil(samples / WIDE)
+    elite = math.ceil((settings.iceps_rho or rho) * groups * WIDE)
+    noise = random.permutation(np.arange(NOISE + WIDE).astype(np.uint8))
+    return Search(groups, elite, settings.iceps_smoothing or smoothing, noise)
 
 
 def new_block(model: Model, size: int, search: Search) -> Block:
@@ -57,23 +91,14 @@ def new_block(model: Model, size: int, search: Search) -> Block:
 
 @inline
 def improve(
-    model: Model,
-    labels: Ints,
-    awake: Bools,
-    listed: Bools,
-    block: Block,
-    size: int,
-    search: Search,
-    seed: int,
+    model: Model, field: Field, block: Block, size: int, search: Search, seed: int
 ) -> float:
-    """Search the first `size` sites of `block` from `block.odds`, and return the gain.
-
-    The block changes only if a sample beats it. `listed` is scratch space, all false.
-    """
+    """Search the first `size` sites of `block` from `block.odds`, and return the gain."""
+    labels, awake, listed = field
     first = model.costs.shape[1]
     owners = _list_owners(model, block, size, listed)
     for slot in range(size):
-        block.old[slot] = labels[block.sites[slot]]
+        block.old[slot] = block.best[slot] = labels[block.sites[slot]]
         labels[block.sites[slot]] = first + slot
 
     before = least = level = np.float32(np.inf)
@@ -91,10 +116,8 @@ def improve(
                 total += prior(model, view, block.owners[owner])
             store(block.energies, group * WIDE, total)
         if turn == 0:
-            before = block.energies[0]
-            least = np.float32(before - 8 * ROUNDING * abs(before))
-            for slot in range(size):
-                block.best[slot] = block.old[slot]
+            before, block.energies[0] = block.energies[0], np.inf  # never among the elite
+            least = np.float32(before - 8 * ROUNDING * abs(before) if search.greedy else np.inf)
 
         floor = _next_level(block, search, np.float32(-np.inf))
         if floor < least:
@@ -103,7 +126,7 @@ def improve(
         previous, level = level, floor
         while _mark_elite(block, search, level) < search.elite:
             level = _next_level(block, search, level)
-        stale = 0 if level < previous else stale + 1
+        stale = 0 if level != previous else stale + 1
         if stale >= search.patience:
             break
         _update(block, size, search)

@@ -15,9 +15,9 @@ import maxflow
 import numpy as np
 
 from mrfseg.arrays import Bools, Doubles, Floats, Ints
-from mrfseg.jit import inline, kernel
+from mrfseg.jit.graph import inline, kernel
 from mrfseg.models.pairwise import Pairwise, weight
-from mrfseg.solvers.sweeps import over_slabs, wake
+from mrfseg.solvers.sweeps import over_slabs
 from mrfseg.threads import parallel, spans
 
 
@@ -28,13 +28,13 @@ class Move(NamedTuple):
     second: Ints
 
 
-def best_move(model: Pairwise, move: Move, refunds: Doubles) -> Ints:
+def best_move(model: Pairwise, move: Move, refunds: Doubles, clear: np.float32) -> Ints:
     """Return the best labels that `move` allows, which is used up.
 
-    `refunds[l]` is gained if every site whose first choice is l takes its second.
+    `refunds[l]` is gained if every site whose first choice is l takes its second. `clear` is
+    the model's `clear_margin`.
     """
-    awake = move.first != move.second
-    over_slabs(partial(_decide, model, move, refunds, awake), model.lattice)
+    over_slabs(partial(_decide, model, move, refunds, clear), model.lattice)
     sites = np.flatnonzero(move.first != move.second).astype(np.int32)
     if len(sites):
         taken = sites[_cut(model, move, sites, refunds)]
@@ -74,14 +74,13 @@ def pair_terms(
 ) -> tuple[np.float32, np.float32]:
     """Return one pair's share of a site's pull, and its bond, which is 0 once either is decided."""
     directions = model.lattice.neighbours.shape[1]
-    other = model.lattice.neighbours[np.uint32(site), np.uint32(direction)]
-    if other < 0:
-        return np.float32(0), np.float32(0)
-    table = model.tables[np.uint32(2 * direction >= directions)]
-    a, b = np.uint32(move.first[np.uint32(site)]), np.uint32(move.second[np.uint32(site)])
-    c, d = np.uint32(move.first[np.uint32(other)]), np.uint32(move.second[np.uint32(other)])
+    other = model.lattice.neighbours[site, direction]
+    half = weight(model.weights, site, direction) * np.float32(0.5 if other >= 0 else 0)
+    other = max(other, 0)
+    table = model.tables[int(2 * direction >= directions)]
+    a, b = move.first[site], move.second[site]
+    c, d = move.first[other], move.second[other]
     with_first, with_second = table[b, c] - table[a, c], table[b, d] - table[a, d]
-    half = weight(model.weights, site, direction) * np.float32(0.5)
     return half * (with_first + with_second), half * (with_first - with_second)
 
 
@@ -98,27 +97,28 @@ def site_terms(model: Pairwise, move: Move, site: int) -> tuple[np.float32, np.f
 
 @kernel
 def _decide(
-    model: Pairwise, move: Move, refunds: Doubles, awake: Bools, start: int, stop: int
-) -> int:
-    """Decide what can be decided in a slab, until a round changes little; return the count."""
+    model: Pairwise, move: Move, refunds: Doubles, clear: np.float32, start: int, stop: int
+) -> None:
+    """Decide what can be decided in a slab, until a round decides few."""
     first, second = move
-    total, changed = 0, stop
-    while changed > (stop - start) // 512:
-        changed = 0
-        for site in range(start, stop):
-            if not awake[site] or first[site] == second[site]:
-                continue
+    sites = np.empty(stop - start, np.int32)
+    left = 0
+    for site in range(start, stop):
+        dearer = model.costs[site, second[site]] - model.costs[site, first[site]] >= clear
+        second[site] = first[site] if dearer & (refunds[first[site]] == 0) else second[site]
+        sites[left] = site
+        left += first[site] != second[site]
+    before = 2 * left
+    while left < 0.95 * before:
+        before, left = left, 0
+        for index in range(before):
+            site = sites[index]
             pull, bonds = site_terms(model, move, site)
-            if pull >= bonds and not refunds[first[site]]:
-                second[site] = first[site]
-            elif pull < -bonds:
-                first[site] = second[site]
-            if first[site] == second[site]:
-                changed += 1
-                wake(model.lattice.neighbours, site, awake)
-            awake[site] = False
-        total += changed
-    return total
+            stays = (pull >= bonds) & (refunds[first[site]] == 0)
+            first[site] = second[site] if pull < -bonds else first[site]
+            second[site] = first[site] if stays else second[site]
+            sites[left] = site
+            left += first[site] != second[site]
 
 
 @kernel
@@ -134,7 +134,10 @@ def _describe(
         site = sites[node]
         pulls[node] = site_terms(model, move, site)[0]
         for direction in range(directions // 2, directions):
-            tails[edges], heads[edges] = node, node_of[model.lattice.neighbours[site, direction]]
+            tails[edges], heads[edges] = (
+                node,
+                node_of[max(model.lattice.neighbours[site, direction], 0)],
+            )
             bonds[edges] = pair_terms(model, move, site, direction)[1]
             edges += bonds[edges] > 0
     return tails[:edges], heads[:edges], bonds[:edges]

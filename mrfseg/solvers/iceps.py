@@ -1,86 +1,97 @@
-"""Iterated cross entropy with partition strategy (Wu and Chung): which blocks, and from where.
+"""Iterated cross entropy with partition strategy (Wu and Chung), tuned for speed.
 
-ICEPS asks the model for energies and nothing else.
+ICEPS asks the model for energies and nothing else. This variant starts after ICM, grows its
+blocks along doubtful sites, and returns only to places whose surroundings have changed.
 """
 
 import math
 from functools import partial
-from itertools import count, product
 from typing import NamedTuple
 
 import numpy as np
 
 from mrfseg.arrays import Bools, Floats, Ints, Labels
-from mrfseg.errors import InputError
-from mrfseg.jit import inline, kernel
-from mrfseg.jit.samples import WIDE
-from mrfseg.lattice import Lattice
+from mrfseg.jit.graph import inline, kernel
 from mrfseg.models.protocol import Model
 from mrfseg.settings.solver import SolverSettings
-from mrfseg.solvers.cross_entropy import NOISE, Block, Search, improve, new_block
+from mrfseg.solvers.cross_entropy import Block, Field, Search, improve, new_block, new_search
 from mrfseg.solvers.local import Conditionals
 from mrfseg.solvers.sweeps import Sweep, Sweeps, over_slabs, random_bits
 
-T = dict(size=16, rho=0.1, smoothing=0.7, rounds=6, patience=1, seed=0.3, join=0.6, heat=0.4, visits=2, overlap=1, cap=0.0)
+SIDE = {2: 5, 3: 3}  # by dimension: a block holds as many sites as a square or cube of this side
+VISITS = 3
+# Energies, as shares of `Conditionals.swing`:
+START = 0.3  # a site may start a block if another label is within this margin,
+JOIN = 0.9  # and join one if another is within this.
+HEAT = 0.4  # The first distribution has this temperature,
+LEAN = 0.6  # and leans this far away from the present labels, which ICM has tried already.
 
 
 class Doubt(NamedTuple):
-    """Which sites are worth a search. The margins and the heat are energies."""
+    """Which sites are worth a search."""
 
     energies: Floats  # (sites, labels): from `Conditionals`
-    visits: Labels  # (sites,): how many more blocks each site may start
-    seed: float  # a site starts a block if its second-best label is within this margin
-    join: float  # and joins one within this margin
-    heat: float  # the temperature of the first distribution
-    overlap: int
-    cap: float
+    swing: float
+    visits: Labels  # (sites,): in how many more passes each site may start a block
+    taken: Bools  # (sites,): already in a block of this pass
 
 
 def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
-    """After ICM, search blocks grown along doubtful sites until a few visits gain nothing."""
+    """Search blocks, pass after pass, until every doubtful site has had its visits in vain."""
     random = np.random.default_rng(settings.seed)
-    size = T["size"]
-    noise = random.permutation(np.arange(NOISE + WIDE).astype(np.uint8))
-    search = Search(T.get("groups", 1), math.ceil(T["rho"] * WIDE * T.get("groups", 1)), T["smoothing"], T["rounds"], T["patience"], noise)
+    dimensions = model.lattice.dimensions
+    size = min((settings.iceps_block or SIDE[dimensions]) ** dimensions, len(labels))
+    search = new_search(settings, size, random, samples=64, rho=0.1, smoothing=0.7)
+    patience = settings.iceps_visits or VISITS
+
     conditionals = Conditionals(model, labels)
     gain = conditionals.settle()
-    swing = conditionals.swing()
-    visits = np.full(len(labels), T["visits"], np.uint8)
-    doubt = Doubt(conditionals.energies, visits, T["seed"] * swing, T["join"] * swing, T["heat"] * swing, T["overlap"], T["cap"] * swing)
-    listed = np.zeros(len(labels), bool)
+    field = Field(labels, conditionals.awake, np.zeros(len(labels), bool))
+    visits = np.full(len(labels), patience, np.uint8)
+    doubt = Doubt(conditionals.energies, conditionals.swing(), visits, np.zeros(len(labels), bool))
 
-    while visits.any() or conditionals.awake.any():
-        seed = int(random.integers(2**62))
-        taken = np.zeros(len(labels), bool)
+    def search_slab(seed: int, start: int, stop: int) -> float:
+        return _pass(model, field, doubt, new_block(model, size, search), search, seed, start, stop)
 
-        def work(start: int, stop: int) -> float:
-            block = new_block(model, size, search)
-            return _pass(model, labels, conditionals.awake, listed, taken, block, search, doubt, seed, start, stop)
-
-        gain += over_slabs(work, model.lattice, random.random())
-        np.putmask(visits, conditionals.awake, T["visits"])
+    while visits.any() or field.awake.any():
+        doubt.taken[:] = False
+        seed, shift = int(random.integers(2**62)), random.random()
+        gain += over_slabs(partial(search_slab, seed), model.lattice, shift)
+        np.putmask(visits, field.awake, patience)
         yield Sweep(gain + conditionals.sweep())
         gain = 0.0
 
 
 @kernel
-def _pass(model, labels, awake, listed, taken, block, search, doubt, seed, start, stop):
+def _pass(
+    model: Model,
+    field: Field,
+    doubt: Doubt,
+    block: Block,
+    search: Search,
+    seed: int,
+    start: int,
+    stop: int,
+) -> float:
     gain = 0.0
     for site in range(start, stop):
-        if doubt.visits[site] == 0 or taken[site]:
+        if doubt.visits[site] == 0 or doubt.taken[site]:
             continue
-        if _margin(doubt, labels, site) >= doubt.seed:
+        if _margin(doubt, field.labels, site) >= START * doubt.swing:
             doubt.visits[site] = 0
             continue
-        stream = seed + site
-        size = _grow(model.lattice.neighbours, labels, listed, taken, block, doubt, site, start, stop, random_bits(stream, -1))
+        block.sites[0] = site
+        turns = random_bits(seed + site, -1)
+        size = _grow(model.lattice.neighbours, field, doubt, block.sites, turns, start, stop)
+        _open(field.labels, doubt, block, size)
         if size > 1:
-            gain += improve(model, labels, awake, listed, block, size, search, stream)
+            gain += improve(model, field, block, size, search, seed + site)
     return gain
 
 
 @inline
-def _margin(doubt: Doubt, labels: Ints, site: int) -> float:
+def _margin(doubt: Doubt, labels: Ints, site: int) -> np.float32:
+    """Return the least that changing this one site adds to the energy."""
     margin = np.float32(np.inf)
     for label in range(doubt.energies.shape[1]):
         margin = min(margin, doubt.energies[site, label] if label != labels[site] else margin)
@@ -88,30 +99,45 @@ def _margin(doubt: Doubt, labels: Ints, site: int) -> float:
 
 
 @inline
-def _grow(neighbours, labels, listed, taken, block, doubt, site, start, stop, turn):
-    block.sites[0] = site
-    listed[site] = True
-    size, done = 1, 0
-    directions = neighbours.shape[1]
-    while done < size < len(block.sites):
+def _grow(
+    neighbours: Ints, field: Field, doubt: Doubt, sites: Ints, turns: int, start: int, stop: int
+) -> int:
+    """Add sites around `sites[0]`, within the slab, and return the count.
+
+    Doubtful sites of one label are likeliest to change together. Every third visit takes any.
+    """
+    labels, listed, directions = field.labels, field.listed, neighbours.shape[1]
+    listed[sites[0]] = True
+    size, done, broad = 1, 0, doubt.visits[sites[0]] % 3 == 1
+    while done < size < len(sites):
         for step in range(directions):
-            other = neighbours[block.sites[done], step if turn & 1 else directions - 1 - step]
-            if start <= other < stop and not listed[other] and (doubt.overlap or not taken[other]) and size < len(block.sites) and _margin(doubt, labels, other) < doubt.join:
-                block.sites[size] = other
+            other = neighbours[sites[done], step if turns & 1 else directions - 1 - step]
+            if not (start <= other < stop and size < len(sites)) or listed[other]:
+                continue
+            alike = labels[other] == labels[sites[0]]
+            if broad or (alike and _margin(doubt, labels, other) < JOIN * doubt.swing):
+                sites[size] = other
                 listed[other] = True
                 size += 1
         done += 1
-        turn >>= 1
+        turns >>= 1
     for slot in range(size):
-        member = block.sites[slot]
-        listed[member] = False
-        doubt.visits[member] -= (doubt.visits[member] > 0) & ~taken[member]
-        taken[member] = True
+        listed[sites[slot]] = False
+    return size
+
+
+@inline
+def _open(labels: Ints, doubt: Doubt, block: Block, size: int) -> None:
+    """Count the visit to each site of the block, and set its first distribution."""
+    for slot in range(size):
+        site = block.sites[slot]
+        doubt.visits[site] -= (doubt.visits[site] > 0) & ~doubt.taken[site]
+        doubt.taken[site] = True
         total = np.float32(0)
         for label in range(block.odds.shape[1]):
-            excess = (doubt.energies[member, label] - (doubt.cap if label != labels[member] else 0)) / doubt.heat
-            block.odds[slot, label] = math.exp(-np.float32(max(excess, -10))) if excess < 8 else 0
+            energy = doubt.energies[site, label] / doubt.swing
+            excess = np.float32((energy - (LEAN if label != labels[site] else 0)) / HEAT)
+            block.odds[slot, label] = math.exp(-max(excess, np.float32(-8))) if excess < 8 else 0
             total += block.odds[slot, label]
         for label in range(block.odds.shape[1]):
             block.odds[slot, label] /= total
-    return size

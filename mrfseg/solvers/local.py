@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mrfseg.arrays import Bools, Floats, Ints, Labels
-from mrfseg.jit import inline, kernel
+from mrfseg.jit.graph import inline, kernel
 from mrfseg.jit.samples import NARROW, Narrow, store
 from mrfseg.models.protocol import Model, is_pairwise, prior
 from mrfseg.settings.solver import SolverSettings
@@ -52,7 +52,9 @@ class Conditionals:
     def sweep(self, temperature: float = 0.0, seed: int = 0) -> float:
         """Relabel each site, by chance if `temperature` is positive, and return the gain."""
         arrays = (self.labels, self._table, self.energies, self.awake)
-        return over_slabs(partial(_sweep, self.model, *arrays, temperature, seed), self.model.lattice)
+        return over_slabs(
+            partial(_sweep, self.model, *arrays, temperature, seed), self.model.lattice
+        )
 
     def settle(self) -> float:
         """Run ICM to its end and return the gain."""

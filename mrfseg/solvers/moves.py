@@ -6,16 +6,18 @@ from itertools import combinations
 import numpy as np
 
 from mrfseg.arrays import Bools, Doubles, Ints
-from mrfseg.jit import kernel
-from mrfseg.models.pairwise import Pairwise, weight
+from mrfseg.jit.graph import kernel
+from mrfseg.models.pairwise import Pairwise, clear_margin, weight
 from mrfseg.models.protocol import has_label_costs, label_cost
 from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.cut import Move, best_move, pair_terms, site_terms
 from mrfseg.solvers.reduction import on_free_sites
 from mrfseg.solvers.sweeps import Sweep, Sweeps
 
-REACH = 3
-WHOLE = 4096
+# A move that comes round again is offered this many steps around what has changed since,
+REACH = 2
+# or to every site, if there are no more than this.
+WHOLE = 1 << 15
 
 
 @on_free_sites
@@ -35,11 +37,9 @@ def swap(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps:
 
 
 def _cycle(model: Pairwise, labels: Ints, moves: Sequence[Move]) -> Sweeps:
-    """Repeat `moves`, each a pair of choices for every present label, until none gains.
-
-    A move that comes round again is offered only near what has changed since.
-    """
+    """Repeat `moves`, each a pair of choices for every present label, until none gains."""
     changed_at = np.zeros(len(labels), np.int32)
+    clear = clear_margin(model)
     step, gain = 0, 1.0
     while gain:
         gain = 0.0
@@ -50,9 +50,9 @@ def _cycle(model: Pairwise, labels: Ints, moves: Sequence[Move]) -> Sweeps:
                 continue
             if len(labels) <= WHOLE:
                 offered[:] = True
-            if step > len(moves):
+            elif step > len(moves):
                 _widen(model.lattice.neighbours, offered, REACH)
-            proposal = _propose(model, labels, choices, offered)
+            proposal = _propose(model, labels, choices, offered, clear)
             sites = np.flatnonzero(proposal != labels)
             fall = _gain(model, labels, proposal, sites) + _label_gain(model, labels, proposal)
             if fall > 1e-7:  # never a tie, or moves would undo each other for ever
@@ -61,13 +61,15 @@ def _cycle(model: Pairwise, labels: Ints, moves: Sequence[Move]) -> Sweeps:
         yield Sweep(gain)
 
 
-def _propose(model: Pairwise, labels: Ints, choices: Move, offered: Bools) -> Ints:
+def _propose(
+    model: Pairwise, labels: Ints, choices: Move, offered: Bools, clear: np.float32
+) -> Ints:
     refunds = np.zeros_like(model.label_costs)
     if has_label_costs(model):
         whole = _offer(labels, choices, np.ones_like(offered))
         refunds = np.where(_least_loss(model, whole) < model.label_costs, model.label_costs, 0)
         offered |= refunds[labels] > 0
-    return best_move(model, _offer(labels, choices, offered), refunds)
+    return best_move(model, _offer(labels, choices, offered), refunds, clear)
 
 
 def _label_gain(model: Pairwise, labels: Ints, proposal: Ints) -> float:
@@ -80,7 +82,7 @@ def _label_gain(model: Pairwise, labels: Ints, proposal: Ints) -> float:
 def _offer(labels: Ints, choices: Move, offered: Bools) -> Move:
     first, second = np.empty_like(labels), np.empty_like(labels)
     for site in range(len(labels)):
-        label = np.uint32(labels[site])
+        label = labels[site]
         first[site] = choices.first[label] if offered[site] else label
         second[site] = choices.second[label] if offered[site] else label
     return Move(first, second)
@@ -116,7 +118,7 @@ def _least_loss(model: Pairwise, move: Move) -> Doubles:
         label = move.first[site]
         loss[label] += site_terms(model, move, site)[0] if label != move.second[site] else np.inf
         for direction in range(neighbours.shape[1]):
-            if move.first[neighbours[site, direction]] != label:
+            if move.first[max(neighbours[site, direction], 0)] != label:
                 loss[label] -= pair_terms(model, move, site, direction)[1]
     return loss
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfseg.arrays import Bools, Floats, Ints
-from mrfseg.jit import inline
+from mrfseg.jit.graph import inline
 from mrfseg.lattice import Lattice
 from mrfseg.threads import parallel
 
@@ -24,7 +24,7 @@ Sweeps = Iterator[Sweep]
 
 
 def over_slabs(work: Callable[[int, int], Any], lattice: Lattice, shift: float = 0.0) -> float:
-    """Return the sum of `work(start, stop)` over slabs of sites that cover the lattice.
+    """Return the sum of what `work(start, stop)` returns, if anything, over slabs of sites.
 
     Even slabs run together and then odd ones. Those that run together are more than two
     neighbour steps apart, so the result is the same for any number of threads. `shift`, from 0
@@ -33,7 +33,7 @@ def over_slabs(work: Callable[[int, int], Any], lattice: Lattice, shift: float =
     sites = len(lattice.neighbours)
     size = max(4 * lattice.span, 2048, sites // 64)
     slabs = list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
-    return sum(parallel(work, slabs[::2])) + sum(parallel(work, slabs[1::2]))
+    return sum(filter(None, parallel(work, slabs[::2]) + parallel(work, slabs[1::2])))
 
 
 @inline
