@@ -3,11 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from mrfseg import report
 from mrfseg.batch import files
 from mrfseg.batch.job import Job
+from mrfseg.errors import InputError
 
 Place = tuple[Path, str]  # a result's folder and stem
 
@@ -19,15 +21,19 @@ def study_folder(jobs: Sequence[Job]) -> Path:
 
 def note_failure(job: Job, message: str) -> None:
     """Keep the reason why a job failed, for this run's summary and for those of others."""
-    files.clear_drafts(job.report)
-    files.share(_subject(job.folder, job.stem).failure, f"{message}\n".encode(errors="replace"))
+    failure = _subject(job.folder, job.stem).failure
+    with suppress(OSError, InputError):  # the folder itself may be the reason
+        files.clear_drafts(job.report)
+        files.publish({failure: f"{message}\n".encode(errors="replace")})
 
 
 def note_success(job: Job) -> None:
     """Forget that a job once failed."""
     failure = _subject(job.folder, job.stem).failure
     files.clear_drafts(failure)
-    failure.unlink(missing_ok=True)
+    with suppress(OSError):  # it never failed, or others did too
+        failure.unlink()
+        failure.parent.rmdir()
 
 
 def summarise(folder: Path, expected: Iterable[Place], html: bool) -> Path:

@@ -1,10 +1,57 @@
 """`mrfseg compile`."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
 import click
 
 from mrfseg.cli.options import Command
+from mrfseg.cli.terminal import notifier, progress_bar
+from mrfseg.settings import Settings
+from mrfseg.settings.solver import ADMITS
+
+if TYPE_CHECKING:
+    from mrfseg.pipeline import Subject
 
 
 @click.command("compile", cls=Command)
-def compile_kernels() -> None:
-    """Compile every kernel ahead, as for a container image."""
+@click.option("-q", "--quiet", is_flag=True, help="Print errors only.")
+def compile_kernels(quiet: bool) -> None:
+    """Compile every kernel ahead, as for a container image.
+
+    Kernels are kept in the folder that MRFSEG_CACHE names, or else in the user's cache.
+    """
+    from mrfseg import pipeline
+    from mrfseg.batch import files
+    from mrfseg.jit.cache import cache_folder
+
+    files.prepare(cache_folder())
+    runs = list(rehearsals())
+    with progress_bar(len(runs), quiet) as update:
+        for subject, settings in runs:
+            update(description=f"{settings.model}, {settings.solver}")
+            pipeline.segment(subject, settings)
+            update(advance=1)
+    notifier(quiet)(f"Compiled into {cache_folder()}")
+
+
+def rehearsals() -> Iterator[tuple["Subject", Settings]]:
+    """Yield small runs that between them call every kernel with every signature."""
+    from mrfseg.phantom import make_phantom
+    from mrfseg.pipeline import Subject
+
+    for shape in ((64, 64, 1), (32, 36, 32)):
+        image, _, rois, _ = make_phantom(shape, noise=0.07)
+        second = make_phantom(shape, noise=0.07, contrast="t2").image
+        drawn = Subject(image, roi=rois)
+        yield Subject(image), Settings()
+        yield Subject(image, channels=(second,)), Settings()
+        yield replace(drawn, channels=(second,)), Settings(certify=True)
+        for model, solvers in ADMITS.items():
+            brief = Settings(model=model, sweeps=2)
+            yield drawn, replace(brief, solver="iceps", iceps_variant="printed")
+            yield from ((drawn, replace(brief, solver=solver)) for solver in solvers)
+        for subject in (Subject(image), Subject(image, channels=(second, second))):
+            for solver in ("expansion", "split"):
+                yield subject, Settings(model="label-cost", classes="auto", solver=solver)

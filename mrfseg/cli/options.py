@@ -38,18 +38,19 @@ class Command(click.Command):
     """A command whose help lists its options in sections."""
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, records in self.sections(ctx).items():
+        for heading, records in sections(self, ctx).items():
             with formatter.section(heading):
                 formatter.write_dl(records)
 
-    def sections(self, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
-        """Return the usage and help of each option, by section."""
-        shown = [param for param in self.get_params(ctx) if isinstance(param, click.Option)]
-        shown.sort(key=lambda param: _SECTIONS.index(_heading(param)))
-        return {
-            heading: [record for param in params if (record := param.get_help_record(ctx))]
-            for heading, params in groupby(shown, _heading)
-        }
+
+def sections(command: click.Command, ctx: click.Context) -> dict[str, list[tuple[str, str]]]:
+    """Return the usage and help of each option, by section."""
+    shown = [param for param in command.get_params(ctx) if isinstance(param, click.Option)]
+    shown.sort(key=lambda param: _SECTIONS.index(_heading(param)))
+    return {
+        heading: [record for param in params if (record := param.get_help_record(ctx))]
+        for heading, params in groupby(shown, _heading)
+    }
 
 
 class _Derived(click.Option):

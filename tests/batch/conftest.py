@@ -1,0 +1,19 @@
+from typing import NamedTuple
+
+import pytest
+
+from tests.cli.support import mrfseg, scan, snapshot
+
+
+class Study(NamedTuple):
+    images: list
+    files: dict  # what single runs write
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    images = [scan(folder / f"s{seed}.nii.gz", seed) for seed in range(8)]
+    for image in images:
+        mrfseg("segment", image, "-o", folder / "out")
+    return Study(images, snapshot(folder / "out"))

@@ -1,0 +1,109 @@
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from mrfseg.batch import executor, files
+from mrfseg.batch.attempt import Failure
+from mrfseg.batch.checksums import contents
+from mrfseg.batch.plan import plan
+from mrfseg.errors import UsageError
+from mrfseg.settings import Settings
+from mrfseg.settings.run import Inputs, Outputs, Running
+from tests.batch.tasks import obey
+
+
+def jobs_for(*images, output="/out", **inputs):
+    return plan(
+        list(map(Path, images)), Inputs(**inputs), Settings(), Outputs(), Running(output=output)
+    )
+
+
+@pytest.mark.parametrize(
+    ("images", "stems"),
+    [
+        ("/s/a/T1.nii /s/b/T1.nii /s/c/T2.nii", "a_T1 b_T1 T2"),
+        ("/s/01/anat/T1.nii /s/02/anat/T1.nii", "01_T1 02_T1"),
+        ("/s/01/x/T1.nii /s/01/y/T1.nii /s/02/x/T1.nii", "01_x_T1 01_y_T1 02_x_T1"),
+        ("/s/T1.nii /s/old/T1.nii.gz", "T1 old_T1"),
+        ("/s/T1.nii /s/T1.mgz", "T1_nii T1_mgz"),
+        ("/s/T1.nii /s/x/../T1.nii", "T1"),
+    ],
+)
+def test_namesakes_are_set_apart(images, stems):
+    assert [job.stem for job in jobs_for(*images.split())] == stems.split()
+
+
+def test_namesakes_in_their_own_output_folders_keep_their_names():
+    jobs = jobs_for("/s/a/T1.nii", "/s/b/T1.nii", output="{dir}/seg")
+    assert [str(job.report) for job in jobs] == [f"/s/{x}/seg/T1_report.json" for x in "ab"]
+
+
+def test_names_that_would_still_collide_are_refused():
+    with pytest.raises(UsageError, match="both be named a_T1"):
+        jobs_for("/s/a/T1.nii", "/s/b/T1.nii", "/s/a_T1.nii")
+
+
+def test_only_a_shared_mask_is_flagged():
+    images = "/s/a.nii", "/s/b.nii"
+    assert [flag.code for flag in jobs_for(*images, mask="/m.nii")[1].flags] == ["shared-mask"]
+    assert not jobs_for(*images, mask="/{stem}_m.nii")[1].flags
+
+
+@pytest.mark.parametrize(
+    ("jobs", "threads", "tasks", "each"),
+    [
+        (1, None, 9, 8),
+        (3, None, 9, 2),
+        (4, 8, 9, 2),
+        (99, None, 99, 1),
+        (4, None, 1, 8),
+        (2, 1, 9, 1),
+    ],
+)
+def test_jobs_times_threads_fits_the_cpus(jobs, threads, tasks, each, monkeypatch):
+    monkeypatch.setattr(executor, "usable_cpus", lambda: 8)
+    assert executor.threads_each(Running(jobs=jobs), threads, tasks) == each
+
+
+def test_a_worker_stays_warm_and_its_death_costs_one_task():
+    orders = ["work", "refuse", "work", "die", "work"]
+    first, refused, second, died, third = dict(executor.execute(obey, orders, Running())).values()
+    assert os.getpid() != first == second != third
+    assert refused == Failure("refused")
+    assert "worker died (Killed" in died.message
+
+
+def test_ctrl_c_waits_until_a_result_is_whole(tmp_path):
+    written = {tmp_path / "labels": b"1", tmp_path / "report": b"2"}
+    with pytest.raises(KeyboardInterrupt):
+        files.publish(written, lambda: signal.raise_signal(signal.SIGINT))
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == written
+
+
+def test_of_two_writers_of_one_result_the_later_wins_whole(tmp_path):
+    first, second = ({tmp_path / name: text for name in "ab"} for text in (b"1", b"2"))
+    with pytest.raises(files.Superseded):
+        files.publish(first, lambda: files.publish(second))
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == second
+
+
+def test_other_results_keep_their_drafts(tmp_path):
+    files.publish({tmp_path / "a": b"1"}, lambda: files.publish({tmp_path / "b": b"2"}))
+    assert sorted(path.read_bytes() for path in tmp_path.iterdir()) == [b"1", b"2"]
+
+
+@pytest.mark.parametrize(
+    ("image", "header"),
+    [("a.mhd", "ElementDataFile = v/1.raw\r\n"), ("a.nhdr", "data file: v/1.raw\n"), ("v", "")],
+)
+def test_checksums_cover_the_voxels(image, header, tmp_path):
+    (tmp_path / "v").mkdir()
+    if header:
+        (tmp_path / image).write_text(header)
+    sums = []
+    for text in "121":
+        (tmp_path / "v/1.raw").write_text(text)
+        sums.append(contents(tmp_path / image))
+    assert sums[0] == sums[2] != sums[1]
