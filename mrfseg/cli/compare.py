@@ -46,12 +46,13 @@ def compare(folders: tuple[Path, ...], **given: Any) -> None:
     from mrfseg.compare import study, tables
 
     tasks = study.plan_tasks(cases, variants, comparing, running)
-    results = {}
+    results, status = {}, 0
     with progress_bar(len(tasks), running.quiet) as update:
         for index, outcome in execute(study.run_task, tasks, running, settings.threads, notify):
             if isinstance(outcome, Failure):
                 print_error(f"{tasks[index].name}: {outcome.message}")
                 skipped.append(Skipped(cases[index].image, f"failed: {outcome.message}"))
+                status = max(status, outcome.status)
             else:
                 results[index] = outcome
                 if not running.quiet:
@@ -60,7 +61,7 @@ def compare(folders: tuple[Path, ...], **given: Any) -> None:
     if results:
         study.write_results(folder, [results[i] for i in sorted(results)], skipped, settings)
         notify(f"Wrote {folder / study.TABLE} and {folder / study.PAGE}")
-    click.get_current_context().exit(0 if len(results) == len(tasks) else 1)
+    click.get_current_context().exit(status)
 
 
 def _find(folders: tuple[Path, ...]) -> tuple[list[Case], list[Skipped]]:

@@ -21,8 +21,13 @@ def page(results: Sequence[Result], skipped: Sequence[Skipped], settings: Settin
     cases = [(result, tables(result.runs)) for result in results]
     names = list(dict.fromkeys(n for _, found in cases for table in found for n in table.runs))
     swatches = dict(zip(names, hex_colours(dict(enumerate(names))).values(), strict=True))
+    overview: dict[str, list[tuple[Result, Table]]] = {}
+    for result, found in cases:
+        for table in found:
+            overview.setdefault(table.title, []).append((result, table))
     return render(
         "compare.html",
+        overview=overview,
         cases=[(result, [(t, _chart(t, swatches)) for t in found]) for result, found in cases],
         swatches=swatches,
         skipped=skipped,

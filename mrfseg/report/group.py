@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 FEWEST = 5  # subjects needed to tell what is usual
 UNUSUAL = 3.5  # robust deviations from the median
-LEAST_SPREAD = 0.03  # of the median, so that near-identical scans have no outliers
+LEAST_SPREAD = 0.05  # of the median, so that near-identical scans have no outliers
 
 
 class SubjectFiles(NamedTuple):
