@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from difflib import get_close_matches
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -86,7 +87,7 @@ def evaluate(
 def _settings(config: str | os.PathLike[str] | None, options: dict[str, Any]) -> Settings:
     known = [field.name for field in fields(Settings)]
     for name in options.keys() - known:
-        nearest = get_close_matches(name, [*known, *segment.__kwdefaults__], n=1)
+        nearest = get_close_matches(name, [*known, *signature(segment).parameters], n=1)
         raise UsageError(f"unknown option {name!r}" + "".join(f"; try {n!r}" for n in nearest))
     stored = {} if config is None else load(os.fspath(config))
     for name in stored.keys() & {field.name for field in fields(Inputs)}:

@@ -119,14 +119,15 @@ def _index_map(volume: Volume, onto: Volume) -> Doubles | None:
     return np.linalg.inv(onto.affine) @ volume.affine
 
 
+def _has_place(volume: Volume) -> bool:
+    return volume.placed and volume.affine is not None
+
+
 def _by_shape(volume: Volume, onto: Volume) -> Doubles:
     choices = [_AS_STORED]
     if volume.picture != onto.picture:
         # A TIFF, and labels made from one, have their columns first; a PNG has its rows first.
-        bare = not (volume.placed and volume.affine is not None) and not (
-            onto.placed and onto.affine is not None
-        )
-        choices.insert(0 if bare else 1, _TRANSPOSED)
+        choices.insert(1 if _has_place(volume) or _has_place(onto) else 0, _TRANSPOSED)
     for turns in choices:
         if _turned_grid(volume, turns) == onto.grid:
             return turns
@@ -134,17 +135,24 @@ def _by_shape(volume: Volume, onto: Volume) -> Doubles:
 
 
 def _by_place(volume: Volume, onto: Volume, index_map: Doubles) -> Doubles:
-    turns = io_orientation(index_map)
-    if _turned_grid(volume, turns) != onto.grid:
-        raise _other_grid(volume, onto)
+    index_maps, header = [index_map], onto.header
+    if header is not None and header["qform_code"] and header["sform_code"]:
+        # Where an image's two forms differ, some tools carry only the qform over to a mask.
+        index_maps.append(np.linalg.pinv(header.get_qform()) @ header.get_sform() @ index_map)
     corners = np.array(list(product(*((0, count - 1) for count in volume.grid))))
-    wanted = apply_affine(np.linalg.inv(inv_ornt_aff(turns, volume.grid)), corners)
-    errors = apply_affine(index_map, corners) - wanted
-    if np.abs(errors).max() <= TOLERANCE:
-        return turns
-    offset = np.linalg.norm(errors * onto.spacing, axis=1).max()
+    offsets = []
+    for each in index_maps:
+        turns = io_orientation(each)
+        if _turned_grid(volume, turns) == onto.grid:
+            wanted = apply_affine(np.linalg.inv(inv_ornt_aff(turns, volume.grid)), corners)
+            errors = apply_affine(each, corners) - wanted
+            if np.abs(errors).max() <= TOLERANCE:
+                return turns
+            offsets.append(np.linalg.norm(errors * onto.spacing, axis=1).max())
+    if not offsets:
+        raise _other_grid(volume, onto)
     raise InputError(
-        f"{volume.name} lies up to {offset:.3g} mm away from {onto.name}; "
+        f"{volume.name} lies up to {offsets[0]:.3g} mm away from {onto.name}; "
         "resample it onto that image's grid, or correct its header"
     )
 

@@ -23,9 +23,9 @@ def from_array(array: ArrayLike, name: str, colour: bool = False) -> Volume:
     volume = as_volume(data[..., :3] if colour else data, None, name, colour=colour)
     if colour and data.shape[2] == 4:
         return replace(volume, opaque=data[..., 3:] > 0)
-    if np.ma.is_masked(array):
+    if isinstance(array, np.ma.MaskedArray):
         hidden = np.ma.getmaskarray(array).reshape(*volume.grid, -1)
-        return replace(volume, opaque=~hidden.any(axis=3))
+        return replace(volume, opaque=~hidden[..., 0])
     return volume
 
 

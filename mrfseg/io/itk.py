@@ -2,8 +2,9 @@
 
 import os
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
 
@@ -14,21 +15,30 @@ from mrfseg.arrays import Doubles
 from mrfseg.errors import InputError
 from mrfseg.io.convert import as_volume
 from mrfseg.io.limits import check_shape
+from mrfseg.io.names import extension, is_dicom
 from mrfseg.volume import Volume
 
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+_FORMATS = {
+    **dict.fromkeys((".nrrd", ".nhdr"), "NrrdImageIO"),
+    **dict.fromkeys((".mha", ".mhd"), "MetaImageIO"),
+}
+_COMPLAINTS = "data not read completely|Cannot open data file"
 _POSITION = "0020|0032"  # DICOM's Image Position (Patient)
 _UNEVEN = 0.1  # the share of a step by which a slice may lie off its place
 
 
 def read(path: Path) -> Volume:
     """Read a file by its header, or the one DICOM series in a folder."""
-    with _silenced():
+    with _complaints_raised():
         files = _series(path) if path.is_dir() else (str(path),)
         reader = sitk.ImageFileReader()
+        reader.SetImageIO(_FORMATS.get(extension(path), "GDCMImageIO"))
         reader.SetFileName(files[0])
         reader.ReadImageInformation()
         _check_header(reader, len(files), str(path))
+        if extension(path) in _FORMATS:
+            _test_checksum(path)
         image, affine = _stack(files, str(path)) if len(files) > 1 else _single(reader)
     data = sitk.GetArrayFromImage(image)
     colour = image.GetNumberOfComponentsPerPixel() > 1
@@ -37,9 +47,9 @@ def read(path: Path) -> Volume:
 
 
 @contextmanager
-def _silenced() -> Iterator[None]:
-    """Keep what ITK's C++ readers print out of the terminal."""
-    with TemporaryFile() as sink:
+def _complaints_raised() -> Iterator[None]:
+    """Keep ITK's printing out of the terminal. MetaImage reports its faults only that way."""
+    with TemporaryFile("w+", errors="replace") as sink:
         saved = os.dup(2)
         os.dup2(sink.fileno(), 2)
         try:
@@ -47,6 +57,9 @@ def _silenced() -> Iterator[None]:
         finally:
             os.dup2(saved, 2)
             os.close(saved)
+            sink.seek(0)
+            if complaint := re.search(_COMPLAINTS, sink.read()):
+                raise ValueError(complaint[0])
 
 
 def _series(folder: Path) -> tuple[str, ...]:
@@ -56,17 +69,43 @@ def _series(folder: Path) -> tuple[str, ...]:
             f"{folder} is a folder with {len(found) or 'no'} DICOM series; "
             "give an image file, or a folder that holds the slices of one series"
         )
-    return sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), found[0])
+    files = sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(folder), found[0])
+    used = {"DICOMDIR", *(Path(file).name for file in files)}
+    for file in sorted(folder.iterdir()):  # ITK passes over the slices that it cannot parse
+        if file.name not in used and not file.name.startswith(".") and is_dicom(file):
+            raise InputError(
+                f"{file} is damaged or is no slice of the series; copy it again, or move it away"
+            )
+    return files
+
+
+def _test_checksum(path: Path) -> None:
+    """Unpack a compressed NRRD or MetaImage to its end: ITK stops short, and accepts damage."""
+    with ExitStack() as files:
+        file, header = files.enter_context(path.open("rb")), b""
+        while b"ElementDataFile" not in header and (line := file.readline()).strip():
+            header += line
+        if not re.search(rb"(?im)^(encoding: *gz|CompressedData *= *true)", header):
+            return
+        named = re.search(rb"(?m)^(?:data ?file:|ElementDataFile *=) *(.*?)\s*$", header)
+        if named and named[1].upper() != b"LOCAL":
+            if named[1].startswith(b"LIST") or b"%" in named[1]:  # a file for each slice
+                return
+            file = files.enter_context((path.parent / os.fsdecode(named[1])).open("rb"))
+        unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # with either a zlib or a gzip header
+        while chunk := file.read(1 << 16):
+            unpacker.decompress(chunk)
 
 
 def _check_header(reader: sitk.ImageFileReader, files: int, name: str) -> None:
     pixel = sitk.GetPixelIDValueAsString(reader.GetPixelID())
     bands, bits = reader.GetNumberOfComponents(), int(re.findall(r"\d+", pixel)[0])
-    shape = [*reader.GetSize(), 1, 1]
-    shape[2 if shape[2] == 1 else 3] *= files
-    if not (bands in (3, 4) and bits == 8):  # anything but colour is a set of volumes
-        shape[3] *= bands
-    check_shape(name, shape[: 3 + (np.prod(shape[3:]) > 1) * 2], 2 * bands * bits // 8)
+    shape = list(reader.GetSize())
+    if files > 1:
+        shape[2:] = [files] if shape[2] == 1 else [shape[2], files]
+    if bands > 1 and not (bands in (3, 4) and bits == 8):  # all but colour is a set of volumes
+        shape += [1, bands]
+    check_shape(name, shape, 2 * bands * bits // 8)
 
 
 def _single(reader: sitk.ImageFileReader) -> tuple[sitk.Image, Doubles]:

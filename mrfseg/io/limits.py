@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,8 @@ _WORKING_BYTES = 7  # per voxel of the grid, beside the image: masks, labels and
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+# For cgroups 2 and 1: the limit's file, and the counter of use that leaves out the page cache.
+_CGROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
 
 
 def check_shape(name: str, shape: Sequence[int], itemsize: int) -> None:
@@ -45,13 +48,13 @@ def check_memory(what: str, needed: int) -> None:
 
 
 def _cgroup_room() -> Iterator[int]:
-    """Yield what each memory limit on this process leaves it, as under SLURM or Docker."""
+    """Yield what each memory limit on this process has left, as under SLURM or Docker."""
     for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers in ("", "memory"):  # versions 2 and 1
-            file = "memory.limit_in_bytes" if controllers else "memory.max"
+        _, controller, group = line.split(":", 2)
+        if controller in _CGROUP_FILES:
+            file, counter = _CGROUP_FILES[controller]
             own = Path(group.lstrip("/"))
-            for folder in (own, *own.parents):
-                path = _CGROUPS / controllers / folder / file
-                if path.exists() and (limit := path.read_text().strip()).isdigit():
-                    yield max(int(limit) - psutil.Process().memory_info().rss, 0)
+            for folder in (_CGROUPS / controller / each for each in (own, *own.parents)):
+                with suppress(OSError, ValueError, KeyError):  # no limit here, or it reads "max"
+                    used = dict(map(str.split, (folder / "memory.stat").read_text().splitlines()))
+                    yield max(int((folder / file).read_text()) - int(used[counter]), 0)

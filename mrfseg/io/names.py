@@ -1,4 +1,4 @@
-"""What a file's name says about it. Nothing here imports numpy."""
+"""What kind of file a path names. Nothing here imports numpy."""
 
 import os
 from pathlib import Path
@@ -9,7 +9,8 @@ READERS = {
     **dict.fromkeys((".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc"), "neuro"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".ima"), "itk"),
     **dict.fromkeys((".rawb", ".raws"), "brainweb"),
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".tif", ".tiff"), "pictures"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
 }
 
 
@@ -21,6 +22,14 @@ def stem(path: str | os.PathLike[str]) -> str:
 def extension(path: str | os.PathLike[str]) -> str:
     """Return the known extension in lower case and without compression; else nothing."""
     return _split(path)[1]
+
+
+def is_dicom(path: Path) -> bool:
+    """Return whether a file is DICOM, by its name or, as many have no extension, by its mark."""
+    if not path.is_file() or extension(path):
+        return extension(path) in (".dcm", ".ima")
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
 
 
 def _split(path: str | os.PathLike[str]) -> tuple[str, str]:

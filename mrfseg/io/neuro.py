@@ -1,7 +1,8 @@
 """NIfTI, Analyze, MGZ and MINC, through nibabel."""
 
-import logging
+import glob
 import math
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -13,30 +14,26 @@ from numpy.typing import NDArray
 
 from mrfseg.errors import InputError
 from mrfseg.io.convert import as_volume
-from mrfseg.io.limits import check_shape
-from mrfseg.io.names import extension
-from mrfseg.io.streams import open_stream, read_bytes
+from mrfseg.io.limits import check_memory, check_shape
+from mrfseg.io.names import extension, stem
+from mrfseg.io.streams import filtered_log, open_stream, read_bytes
 from mrfseg.volume import Volume
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's unit codes
-_QUIET = logging.CRITICAL + 1
+_HALF_STEP = 0.499
 
 
 def read(path: Path) -> Volume:
     """Read a file by its header, or by the data file of a pair."""
     # nibabel logs each header field that it repairs, and the faults that it also raises.
-    logger = nibabel.imageglobals.logger
-    level = logger.level
-    logger.setLevel(_QUIET)
-    try:
-        image = _open_nifti(path) if extension(path) == ".nii" else nibabel.load(path, mmap=False)
-    finally:
-        logger.setLevel(level)
+    with filtered_log("nibabel.global", lambda record: False):
+        image = {".nii": _open_nifti, ".mnc": _open_minc}.get(extension(path), _open_other)(path)
     return from_nibabel(image, str(path))
 
 
 def _open_nifti(path: Path) -> Any:
     """Open a single-file NIfTI image, whatever its name says about compression."""
+    kind: Any
     with open_stream(path) as stream:
         start = stream.read(nibabel.Nifti2Header.sizeof_hdr)
         for kind in (nibabel.Nifti1Image, nibabel.Nifti2Image):
@@ -46,6 +43,26 @@ def _open_nifti(path: Path) -> Any:
                 image.dataobj.file_like = str(path)
                 return image
     raise ValueError("no NIfTI header")
+
+
+def _open_minc(path: Path) -> Any:
+    """Open MINC 1 or 2 from memory, since nibabel cannot unpack the second."""
+    check_memory(str(path), path.stat().st_size)
+    with open_stream(path) as stream:
+        content = stream.read()
+    kind = nibabel.Minc1Image if content.startswith(b"CDF") else nibabel.Minc2Image
+    file: Any = BytesIO(content)
+    return kind.from_file_map({"image": nibabel.FileHolder(filename=file, fileobj=file)})
+
+
+def _open_other(path: Path) -> Any:
+    beside = path.parent.glob(f"{glob.escape(stem(path))}.[hH][dD][rR]*")
+    if extension(path) == ".img" and not any(beside):
+        raise InputError(
+            f"{path}: its header, {stem(path)}.hdr, must lie beside it; "
+            "data without one, such as IBSR version 1, needs converting to NIfTI"
+        )
+    return nibabel.load(path, mmap=False)
 
 
 def from_nibabel(image: Any, name: str) -> Volume:
@@ -63,13 +80,8 @@ def from_nibabel(image: Any, name: str) -> Volume:
         header = image.header
         placed = bool(header["qform_code"] or header["sform_code"])
         affine = header.get_best_affine() if affine is None else affine
-        affine = np.diag([millimetres(header)] * 3 + [1]) @ affine
+        affine = np.diag([_MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1)] * 3 + [1]) @ affine
     return as_volume(data, affine, name, colour=colour, header=header, placed=placed)
-
-
-def millimetres(header: Any) -> float:
-    """Return the millimetres in a NIfTI header's unit of length."""
-    return _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
 
 
 def _itemsize(image: Any) -> int:
@@ -100,4 +112,6 @@ def _voxels(proxy: Any) -> NDArray[Any]:
         data = data.astype(np.result_type(data, np.float32))
         data *= proxy.slope
         data += proxy.inter
+        if proxy.inter:  # a background of 0 was stored as the nearest step, which is rarely 0
+            data[np.abs(data) <= _HALF_STEP * abs(proxy.slope)] = 0
     return data

@@ -1,11 +1,12 @@
 """The one door through which every image comes in."""
 
 import os
+import warnings
 from importlib import import_module
 from pathlib import Path
 
 from mrfseg.errors import InputError
-from mrfseg.io.names import READERS, extension
+from mrfseg.io.names import READERS, extension, is_dicom
 from mrfseg.volume import Volume
 
 _IBSR_1 = (".buchar", ".bshort")
@@ -15,16 +16,19 @@ def read(path: str | os.PathLike[str]) -> Volume:
     """Return the image in a file or a DICOM folder, or raise InputError with the reason."""
     path = Path(path)
     try:
-        return import_module(f"mrfseg.io.{_reader(path)}").read(path)
+        with warnings.catch_warnings(action="ignore"):
+            return import_module(f"mrfseg.io.{_reader(path)}").read(path)
     except (InputError, ImportError):
         raise
     except FileNotFoundError as error:
         missing = Path(error.filename or path)
         if missing == path:
             raise InputError(f"{path}: no such file; check the path") from error
-        raise InputError(f"{path}: its other half, {missing.name}, must lie beside it") from error
+        raise InputError(f"{path}: {missing.name} is missing; put it beside that file") from error
     except PermissionError as error:
-        raise InputError(f"{error.filename}: permission denied; make it readable") from error
+        raise InputError(
+            f"{error.filename or path}: permission denied; make it readable"
+        ) from error
     except MemoryError as error:
         raise InputError(f"{path}: not enough memory to read it; ask for more") from error
     except Exception as error:  # each library has its own exceptions for a damaged file
@@ -44,11 +48,9 @@ def _reader(path: Path) -> str:
         )
     if path.is_dir():
         return "itk"
-    with path.open("rb") as stream:
-        start = stream.read(132)
-    if not start:
+    if not path.stat().st_size:
         raise InputError(f"{path} is empty; copy or download it again")
-    if start[128:] == b"DICM":
+    if is_dicom(path):
         return "itk"
     if not extension(path):
         raise InputError(

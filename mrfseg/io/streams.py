@@ -1,6 +1,9 @@
-"""Bytes from files that may be compressed."""
+"""Bytes from files that may be compressed, and quiet from the libraries that read them."""
 
 import bz2
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -31,3 +34,14 @@ def read_bytes(stream: IO[bytes], most: int) -> NDArray[Any]:
         data[filled : filled + len(part)] = part
         filled += len(part)
     return data[:filled]
+
+
+@contextmanager
+def filtered_log(library: str, keep: Callable[[logging.LogRecord], bool]) -> Iterator[None]:
+    """Pass what a library logs through `keep`."""
+    logger = logging.getLogger(library)
+    logger.addFilter(keep)
+    try:
+        yield
+    finally:
+        logger.removeFilter(keep)

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg import metrics, space
-from mrfseg.arrays import Bools
+from mrfseg import metrics
 from mrfseg.errors import Flag, InputError
 from mrfseg.pipeline.energy import Minimum
-from mrfseg.pipeline.frame import Frame
-from mrfseg.pipeline.preparing import Prepared
+from mrfseg.pipeline.preparing import Lesion, Prepared
 from mrfseg.pipeline.rois import LAST_LABEL
 from mrfseg.result import ClassSummary, Segmentation
 from mrfseg.scan import ClassFit
@@ -29,9 +27,8 @@ def assemble(
     numbers[sites] = np.array(list(fit.names), np.uint8)[minimum.classes]
     classes = _classes(fit, numbers, frame.image.voxel_ml)
     if prepared.lesion is not None:
-        lesion = prepared.lesion[frame.window]
-        classes.append(_lesion(frame, lesion, fit))
-        numbers[lesion] = classes[-1].label
+        classes.append(_lesion(prepared.lesion, max(fit.names) + 1, frame.image.voxel_ml))
+        numbers[prepared.lesion.where] = classes[-1].label
     labels = frame.paint(numbers != 0, numbers[numbers != 0])
 
     per_site = fit.maps | minimum.maps
@@ -67,15 +64,13 @@ def _classes(fit: ClassFit, numbers: NDArray[Any], voxel_ml: float | None) -> li
     return classes
 
 
-def _lesion(frame: Frame, lesion: Bools, fit: ClassFit) -> ClassSummary:
-    label = max(fit.names) + 1
+def _lesion(lesion: Lesion, label: int, voxel_ml: float | None) -> ClassSummary:
     if label > LAST_LABEL:
         raise InputError(f"no label is left for the lesion; number the classes below {LAST_LABEL}")
-    values = space.ras(frame.image)[frame.box][frame.window][lesion].astype(float)
-    values = values[np.isfinite(values)]
-    mean, std = (float(values.mean()), float(values.std())) if values.size else (0.0, 0.0)
-    voxels = int(np.count_nonzero(lesion))
-    return ClassSummary(label, LESION, mean, std, voxels, _ml(voxels, frame.image.voxel_ml))
+    values = lesion.values if lesion.values.size else np.zeros((len(lesion.values), 1))
+    mean, std = (_per_channel(each(values, axis=1, dtype=float)) for each in (np.mean, np.std))
+    voxels = int(np.count_nonzero(lesion.where))
+    return ClassSummary(label, LESION, mean, std, voxels, _ml(voxels, voxel_ml))
 
 
 def _per_channel(values: NDArray[Any]) -> float | list[float]:

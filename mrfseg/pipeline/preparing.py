@@ -1,6 +1,7 @@
 """From a subject's files to the arrays that the later stages work on."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,13 +20,20 @@ _BYTES_PER_SITE = 100  # the least that any model and solver take
 _STRIPPED = 0.01  # a channel with more zeros than this share was stripped more tightly
 
 
+class Lesion(NamedTuple):
+    """The excluded voxels among those that are labelled."""
+
+    where: Bools  # in the scan's window
+    values: Floats  # (channels, voxels), the finite ones
+
+
 @dataclass(frozen=True)
 class Prepared:
     """A Scan, and what else it takes to turn labels for its sites into a Segmentation."""
 
     scan: Scan
     frame: Frame
-    lesion: Bools | None  # on the scan's grid
+    lesion: Lesion | None
     truth: Volume | None  # whole numbers, on the output's grid
     counts: dict[str, int]
     flags: list[Flag]
@@ -43,12 +51,14 @@ def prepare(subject: Subject, settings: Settings) -> Prepared:
     sites = np.count_nonzero(mask[frame.window])
     check_memory(f"{image.name}: labelling {sites:,} voxels", int(sites) * _BYTES_PER_SITE)
 
-    values = _values(layers, frame)
-    finite = np.isfinite(values).all(axis=0)
-    lesion = None
+    values, lesion = _values(layers, frame), None
+    usable = np.isfinite(values).all(axis=0)
     if subject.exclude is not None:
-        lesion = frame.crop(as_region(space.align(subject.exclude, image))) & mask
-    mask &= finite if lesion is None else finite & ~lesion
+        excluded = frame.crop(as_region(space.align(subject.exclude, image))) & mask
+        measured = (excluded & usable)[frame.window]
+        lesion = Lesion(excluded[frame.window], values[:, *frame.window][:, measured])
+        usable &= ~excluded
+    mask &= usable
     np.copyto(values, 0, where=~mask)
     if not mask[frame.window].any():
         raise InputError(
@@ -60,7 +70,7 @@ def prepare(subject: Subject, settings: Settings) -> Prepared:
     counts = {
         "sites": int(np.count_nonzero(mask[frame.window])),
         "non_finite": _count_non_finite(subject, layers, region),
-        "excluded": 0 if lesion is None else int(np.count_nonzero(lesion[frame.window])),
+        "excluded": 0 if lesion is None else int(np.count_nonzero(lesion.where)),
     }
     rois, names = None, {}
     if subject.roi is not None:

@@ -32,15 +32,11 @@ def bind_rois(
         sources = dict.fromkeys(names, roi.name)
     else:
         masks = _by_name(roi)
+        if len(masks) < 2:
+            raise UsageError("ROIs must cover at least two classes; give NAME=FILE for each")
         names = _number(masks)
         sources = {label: masks[name].name for label, name in names.items()}
         drawn = _from_masks({label: masks[name] for label, name in names.items()}, names, image)
-    if len(names) < 2:
-        raise InputError(
-            f"{next(iter(sources.values()), getattr(roi, 'name', 'roi'))} marks "
-            f"{'one class' if names else 'no class'}; label at least two, or give --roi "
-            "NAME=FILE for each class"
-        )
     rois = frame.crop(drawn) * mask
     sizes = np.bincount(rois[rois != 0], minlength=LAST_LABEL + 1)
     for label, name in names.items():
@@ -92,6 +88,11 @@ def _from_label_map(volume: Volume) -> tuple[Labels, dict[int, str]]:
     if stray := [label for label in labels if not 0 < label <= LAST_LABEL]:
         raise InputError(
             f"{volume.name} holds the value {stray[-1]}; number the classes from 1 to {LAST_LABEL}"
+        )
+    if len(labels) < 2:
+        raise InputError(
+            f"{volume.name} marks {'one' if labels else 'no'} class; label at least two, "
+            "or give --roi NAME=FILE for each class"
         )
     return data.astype(np.uint8, copy=False), name_labels(labels)
 
