@@ -9,7 +9,7 @@ from mrfseg.errors import InputError
 from mrfseg.io.names import READERS, extension, is_dicom
 from mrfseg.volume import Volume
 
-_IBSR_1 = (".buchar", ".bshort")
+_IBSR_1 = (".bchar", ".buchar", ".bshort", ".bushort", ".bfloat")
 
 
 def read(path: str | os.PathLike[str]) -> Volume:

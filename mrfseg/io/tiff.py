@@ -39,7 +39,7 @@ def read(path: Path) -> Volume:
     alpha = data.shape[-1] in (2, 4) and bool(page.extrasamples)
     bands = data[..., :-1] if alpha else data
     volume = as_volume(bands, affine, str(path), colour=True, placed=False)
-    if page.photometric == tifffile.PHOTOMETRIC.PALETTE and data.dtype == np.uint8:
+    if colours is not None and data.dtype == np.uint8:
         volume = replace(volume, palette=(colours.T >> 8 * (colours.max() > 255)).astype(np.uint8))
     return replace(volume, opaque=data[..., -1].reshape(volume.grid) > 0) if alpha else volume
 

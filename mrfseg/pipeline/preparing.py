@@ -1,5 +1,6 @@
 """From a subject's files to the arrays that the later stages work on."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -53,6 +54,9 @@ def prepare(subject: Subject, settings: Settings) -> Prepared:
 
     values, lesion = _values(layers, frame), None
     usable = np.isfinite(values).all(axis=0)
+    non_finite = np.count_nonzero(mask & ~usable)
+    if subject.mask is None:  # the default mask has already left out the image's own
+        non_finite += region.size - np.count_nonzero(_finite(image))
     if subject.exclude is not None:
         excluded = frame.crop(as_region(space.align(subject.exclude, image))) & mask
         measured = (excluded & usable)[frame.window]
@@ -65,11 +69,11 @@ def prepare(subject: Subject, settings: Settings) -> Prepared:
             f"{image.name}: every voxel of the mask is excluded, NaN or infinite; "
             "check the image and --exclude"
         )
-    _check_contrast(layers, frame, mask)
+    _check_contrast(layers, values, mask)
 
     counts = {
         "sites": int(np.count_nonzero(mask[frame.window])),
-        "non_finite": _count_non_finite(subject, layers, region),
+        "non_finite": int(non_finite),
         "excluded": 0 if lesion is None else int(np.count_nonzero(lesion.where)),
     }
     rois, names = None, {}
@@ -129,21 +133,17 @@ def _values(layers: list[Volume], frame: Frame) -> Floats:
         return np.stack([frame.crop(band, np.float32) for band in bands])
 
 
-def _check_contrast(layers: list[Volume], frame: Frame, mask: Bools) -> None:
-    for layer in layers:
-        inside = space.ras(layer)[frame.box][mask]
-        if (inside == inside[0]).all():
+def _check_contrast(layers: list[Volume], values: Floats, mask: Bools) -> None:
+    ends = np.cumsum([math.prod(layer.data.shape[3:]) for layer in layers])
+    for layer, bands in zip(layers, np.split(values, ends[:-1]), strict=True):
+        first = bands.reshape(len(bands), -1)[:, mask.argmax()]
+        if not any(
+            (mask & (band != value)).any() for band, value in zip(bands, first, strict=True)
+        ):
             raise InputError(
-                f"{layer.name} is constant ({inside[0]}) inside the mask, so it has no classes; "
+                f"{layer.name} is constant ({first[0]:g}) inside the mask, so it has no classes; "
                 "check that it is the scan and not a mask"
             )
-
-
-def _count_non_finite(subject: Subject, layers: list[Volume], region: Bools) -> int:
-    """Count NaN and infinite voxels; without a mask, also those that the image has left out."""
-    count = 0 if subject.mask is not None else np.count_nonzero(~_finite(layers[0]))
-    finite = np.logical_and.reduce([_finite(layer) for layer in layers])
-    return int(count + np.count_nonzero(region & ~finite))
 
 
 def _truth(truth: Volume | None, frame: Frame) -> Volume | None:

@@ -11,7 +11,7 @@ from mrfseg.errors import InputError
 from mrfseg.volume import Volume
 
 _ROUNDING = 0.1  # how far scaled storage may move a label from its whole number
-_FEW = 16  # an image with no more values than this was drawn, not interpolated
+_FEW = 16  # 8-bit values that are this few may be labels, as in 85, 170 and 255
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,9 @@ def _marked(data: NDArray[Any]) -> Bools:
         return region
     if 0.9 < peak < 1.5 or 230 < peak < 380:  # 1 or 255, with a spline's overshoot
         top = 1 if peak < 1.5 else 255
-        binary = heights[heights > 0.9 * top].sum(dtype=float) > heights.sum(dtype=float) / 2
-        if binary and (heights.min() < 0.01 * top or len(np.unique(heights)) > _FEW):
+        flat = np.abs(heights / top - 1) < 0.02  # no tissue of a stripped scan is this even
+        binary = heights[flat].sum(dtype=float) > heights.sum(dtype=float) / 2
+        if binary and (top == 1 or heights.min() < 3 or len(np.unique(heights)) > _FEW):
             return region & (data > top / 2)
     return region
 

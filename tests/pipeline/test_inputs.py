@@ -134,7 +134,7 @@ def test_a_mask_however_it_is_stored(brain, plain, clean, store):
     np.testing.assert_array_equal(result.labels.data, clean)
 
 
-@pytest.mark.parametrize("peak", [1, 255, 1e7])
+@pytest.mark.parametrize("peak", [1, 1.15, 255, 1e7])
 def test_a_stripped_scan_serves_as_a_mask(brain, plain, clean, peak):
     mask = brain.image.data / brain.image.data.max() * peak
     np.testing.assert_array_equal(plain(brain.image, mask=mask).labels.data, clean)
