@@ -3,7 +3,7 @@
 import math
 import types
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any, get_args
 
@@ -41,13 +41,16 @@ class Options:
 
     def __post_init__(self) -> None:
         for declared in fields(self):
-            value = getattr(self, declared.name)
-            admitted = kinds(declared.type)
-            if value is not None or types.NoneType not in admitted:
-                name = declared.name.replace("_", "-")
-                value = _convert(name, value, admitted)
-                _check(name, value, declared.metadata)
-                object.__setattr__(self, declared.name, value)
+            object.__setattr__(self, declared.name, checked(declared, getattr(self, declared.name)))
+
+
+def checked(declared: Field[Any], value: Any) -> Any:
+    """Return a value as the type that its option declares, if the option admits it."""
+    name, admitted = declared.name.replace("_", "-"), kinds(declared.type)
+    if value is not None or types.NoneType not in admitted:
+        value = _convert(name, value, admitted)
+        _check(name, value, declared.metadata)
+    return value
 
 
 def _convert(name: str, value: Any, admitted: tuple[Any, ...]) -> Any:
