@@ -22,6 +22,7 @@ def run() -> None:
     """Run a command, and exit."""
     os.environ.update(dict.fromkeys(LIBRARY_THREADS, "1"))
     signal.signal(signal.SIGINT, _interrupt)
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # imports make many objects and little garbage
     try:
         main(prog_name="mrfseg")

@@ -98,7 +98,9 @@ def layout(segmentation: Segmentation, outputs: Outputs) -> Makers:
 
     def probabilities(name: str) -> bytes:
         soft = maps.get(f"pve_{name}") or maps.get(f"posterior_{name}")
-        return io.encode(soft() if soft else labels.holding(np.float32(labels.data == ours[name])))
+        if soft is None:
+            return io.encode(labels.holding((labels.data == ours[name]).astype(np.float32)))
+        return io.encode(soft())
 
     suffix = SUFFIXES[segmentation.settings.contrast]
     return {

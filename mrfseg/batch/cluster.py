@@ -1,5 +1,6 @@
 """Tasks on a Dask cluster whose workers see the same files."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -15,13 +16,14 @@ def on_cluster(
     threads: int,
     notify: Callable[[str], None],
 ) -> Iterator[tuple[int, Result | Failure]]:
-    """Yield each task's index and outcome. Dask moves a lost worker's tasks to the others."""
+    """Yield indices and outcomes. Dask runs a lost worker's tasks again, even done ones."""
     try:
         import distributed
     except ImportError as error:
         raise UsageError(
             "--scheduler needs Dask; install it with pip install 'dask[distributed]'"
         ) from error
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each loss is reported below
     try:
         client = distributed.Client(address, set_as_default=False)
     except ValueError as error:

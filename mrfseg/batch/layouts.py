@@ -43,11 +43,6 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
     return makers
 
 
-def extras(segmentation: Segmentation, outputs: Outputs) -> Makers:
-    """Return the files that every layout has."""
-    return {"thumbnail.png": partial(report.thumbnail, segmentation)} if outputs.html else {}
-
-
 def requested(segmentation: Segmentation, outputs: Outputs) -> list[str]:
     """Return the names of the maps that the user asked for."""
     names = [name for name in ("bias", "corrected", "edges") if getattr(outputs, f"write_{name}")]

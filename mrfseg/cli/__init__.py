@@ -8,7 +8,6 @@ from mrfseg import __version__
 from mrfseg.batch.attempt import explain
 from mrfseg.cli.bids import bids
 from mrfseg.cli.compare import compare
-from mrfseg.cli.compare import compare
 from mrfseg.cli.compile import compile_kernels
 from mrfseg.cli.evaluate import evaluate
 from mrfseg.cli.phantom import phantom

@@ -8,7 +8,8 @@ from mrfseg import report
 from mrfseg.batch import files, study
 from mrfseg.batch.attempt import Failure
 from mrfseg.batch.executor import execute, in_process
-from mrfseg.batch.job import Done, Job, Refused, run_job
+from mrfseg.batch.job import Job
+from mrfseg.batch.work import Done, Refused, run_job
 from mrfseg.cli.terminal import console, notifier, print_error, progress_bar
 
 

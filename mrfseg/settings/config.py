@@ -9,7 +9,7 @@ from typing import Any, get_origin
 
 from mrfseg.errors import UsageError
 from mrfseg.settings import Settings
-from mrfseg.settings.option import Options
+from mrfseg.settings.option import Options, checked
 from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 
 GROUPS = (Inputs, Settings, Outputs, Running)
@@ -52,8 +52,11 @@ def _unknown(key: str, value: Any, names: list[str]) -> str:
 def _value(field: Field[Any], value: Any, folder: Path) -> Any:
     """Return a value in the form that the command line gives it."""
     metavar = field.metadata["metavar"] or ""
+    if isinstance(value, str) and field.metadata["choices"]:
+        value = value.lower()
     if get_origin(field.type) is not tuple:
-        return _anchor(field, value, folder) if metavar in ("FILE", "DIR") else value
+        is_path = metavar in ("FILE", "DIR")
+        return _anchor(field, value, folder) if is_path else checked(field, value)
     if isinstance(value, dict) and "=" in metavar:
         value = [f"{name}={file}" for name, file in value.items()]
     items = value if isinstance(value, list) else [value]

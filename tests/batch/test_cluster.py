@@ -45,7 +45,8 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(study, cluster, tmp_
     workers[0].kill()
     assert len(list(out.glob("*_report.json"))) < len(study.images)
 
-    [error] = process.communicate()[1].splitlines()
+    _, error = process.communicate()
+    assert error.count("\n") == 1, error
     assert process.returncode == 1
     assert "absent.nii" in error
     assert names(out) == {*study.files, "summary.tsv", "summary.html", "failed"}

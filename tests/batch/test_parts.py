@@ -8,6 +8,7 @@ from mrfseg.batch import executor, files
 from mrfseg.batch.attempt import Failure
 from mrfseg.batch.checksums import contents
 from mrfseg.batch.plan import plan
+from mrfseg.batch.work import Refused, run_job
 from mrfseg.errors import UsageError
 from mrfseg.settings import Settings
 from mrfseg.settings.run import Inputs, Outputs, Running
@@ -73,6 +74,12 @@ def test_a_worker_stays_warm_and_its_death_costs_one_task():
     assert os.getpid() != first == second != third
     assert refused == Failure("refused")
     assert "worker died (Killed" in died.message
+
+
+def test_a_job_that_is_run_again_knows_its_own_result(study, tmp_path):
+    [job], [later] = (jobs_for(study.images[0], output=str(tmp_path)) for _ in range(2))
+    assert run_job(job) == run_job(job)
+    assert isinstance(run_job(later), Refused)
 
 
 def test_ctrl_c_waits_until_a_result_is_whole(tmp_path):

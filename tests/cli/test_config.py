@@ -47,6 +47,7 @@ def test_the_command_line_wins_even_with_a_default_value(config, tmp_path):
 def test_keys_are_spelt_as_options_or_as_fields(config):
     path = config("partial-volume = false\r\niceps_block = 2\r\nno-html = true", "utf-8-sig")
     assert load(path) == {"partial_volume": False, "iceps_block": 2, "html": False}
+    assert load(config('contrast = "T2"')) == {"contrast": "t2"}
 
 
 def test_relative_paths_start_from_the_file(config, tmp_path):
@@ -74,6 +75,8 @@ def test_relative_paths_start_from_the_file(config, tmp_path):
         ("[segment]\nbeta = 1", "remove the line [segment]"),
         ("solver = iceps", "line 1"),
         ("iceps-block = 2\niceps_block = 3", "set twice"),
+        ('beta = "0,5"', "beta must be a number"),
+        ('solver = "icpes"', "solver must be one of"),
         ("mask = 3", "mask must be a path"),
     ],
 )

@@ -1,0 +1,148 @@
+"""Whole studies: memory, throughput, being killed, and size.
+
+    python -m benchmarks.batch [hundred] [jobs] [kills] [size]
+
+Every figure is of a whole `mrfseg segment` process with default settings, on phantoms.
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import psutil
+
+from mrfseg import io
+from mrfseg.phantom import make_phantom
+
+SEGMENT = [sys.executable, "-m", "mrfseg", "segment", "--quiet"]
+TWO_MM, ONE_MM, TENFOLD = (88, 104, 88), (176, 208, 176), (379, 448, 379)
+
+
+class Run(NamedTuple):
+    seconds: float
+    megabytes: dict[int, float]  # the peak over all its processes, by the results done so far
+
+
+def phantoms(folder, shape, count):
+    """Write `count` scans, of at most four different brains."""
+    brains = [io.encode(make_phantom(shape, seed=seed).image) for seed in range(min(count, 4))]
+    paths = [folder / f"{shape[0]}-{number:03}.nii.gz" for number in range(count)]
+    for number, path in enumerate(paths):
+        path.write_bytes(brains[number % len(brains)])
+    return paths
+
+
+def segment(images, *options, watch=False):
+    """Time a run into a new folder. Watching its memory costs some time."""
+    out = Path(tempfile.mkdtemp(dir=images[0].parent))
+    started, megabytes = time.perf_counter(), {}
+    process = psutil.Popen([*SEGMENT, *images, *options, "-o", out])
+    while watch and process.poll() is None:
+        done = len(list(out.glob("*_report.json")))
+        try:
+            used = sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6
+        except psutil.NoSuchProcess:
+            continue
+        megabytes[done] = max(megabytes.get(done, 0), used)
+        time.sleep(0.01)
+    if process.wait():
+        sys.exit("the run failed")
+    return Run(time.perf_counter() - started, megabytes)
+
+
+def hundred(folder):
+    images = phantoms(folder, TWO_MM, 100)
+    single = median(segment([image]).seconds for image in images[:8])
+    tiny = phantoms(folder, (32, 32, 32), 1)
+    start_up = median(segment(tiny).seconds for _ in range(5))
+    each = segment(images).seconds / len(images)
+    memory = segment(images, watch=True).megabytes
+    early, late = (
+        max(used for done, used in memory.items() if first <= done < first + 10)
+        for first in (10, 90)
+    )
+    yield "A single run on a 2 mm brain", f"{single:.2f} s"
+    yield "Its start-up (a run on 32 x 32 x 32 voxels)", f"{start_up:.2f} s"
+    yield "A scan among 100", f"{each:.2f} s, against {single - start_up:.2f} s"
+    yield "Peak memory over scans 11 to 20 and 91 to 100", f"{early:.0f} MB and {late:.0f} MB"
+
+
+def jobs(folder):
+    images = phantoms(folder, ONE_MM, 12)
+    one = segment(images, "--threads", "1").seconds
+    two = segment(images, "--jobs", "2").seconds
+    yield f"{len(images)} 1 mm brains, one job of one thread", f"{one:.1f} s"
+    yield "The same, two jobs", f"{two:.1f} s: {one / two:.2f} times the throughput"
+
+
+def kills(folder, times=20):
+    images, moments = phantoms(folder, TWO_MM, 100), random.Random(0)
+    calm, out = folder / "calm", folder / "killed"
+    command = [*SEGMENT, *images, "--jobs", "2", "--resume", "-o"]
+    subprocess.run([*command, calm], check=True)
+    pace = _seconds_between(calm) / times  # so that work is left for every kill
+
+    def differing():
+        found = out.glob("*.nii.gz")
+        return sum(path.read_bytes() != (calm / path.name).read_bytes() for path in found)
+
+    killed = partial = drafts = 0
+    for _ in range(times):
+        before = set(out.glob("*"))
+        process = subprocess.Popen([*command, out], start_new_session=True)
+        while set(out.glob("*")) <= before and process.poll() is None:
+            time.sleep(0.001)
+        time.sleep(moments.choice([0, moments.uniform(0, pace)]))  # half fall amid a write
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        killed += process.wait() < 0
+        partial += differing()
+        drafts += any(out.glob(".*"))
+    subprocess.run([*command, out], check=True)
+    names = [{path.name for path in each.iterdir()} for each in (calm, out)]
+    yield "Kills of a batch of 100", f"{killed}, of which {drafts} left drafts"
+    yield "Partial or differing volumes seen after a kill", str(partial)
+    yield (
+        "Files that differ, lack or linger at the end",
+        str(differing() + len(names[0] ^ names[1])),
+    )
+
+
+def _seconds_between(folder):
+    times = [path.stat().st_mtime for path in folder.iterdir()]
+    return max(times) - min(times)
+
+
+def size(folder):
+    figures = []
+    for shape in (ONE_MM, TENFOLD):
+        images = phantoms(folder, shape, 1)
+        figures.append(
+            (segment(images).seconds, max(segment(images, watch=True).megabytes.values()))
+        )
+        yield " x ".join(map(str, shape)) + " voxels", "{:.1f} s, {:.0f} MB".format(*figures[-1])
+    growth = (large / small for small, large in zip(*figures, strict=True))
+    yield "Growth at ten times the voxels", "{:.1f} in time, {:.1f} in memory".format(*growth)
+
+
+def main(chosen):
+    sections = {section.__name__: section for section in (hundred, jobs, kills, size)}
+    if not set(chosen) <= sections.keys():
+        sys.exit(__doc__)
+    print("## Studies\n\n| | Measured |\n|---|---|")
+    for name in chosen or sections:
+        with tempfile.TemporaryDirectory() as folder:
+            segment(phantoms(Path(folder), TWO_MM, 1))  # compiles
+            for row in sections[name](Path(folder)):
+                print("| {} | {} |".format(*row), flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
