@@ -1,19 +1,85 @@
 """Results that cannot be right, and results that may not be."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from mrfseg.arrays import Labels
+from mrfseg.arrays import Doubles, Labels
 from mrfseg.errors import Flag, InputError
-from mrfseg.scan import ClassFit, Scan
+from mrfseg.intensity.filters import Grid
+from mrfseg.scan import TISSUES, ClassFit, Scan
 from mrfseg.settings.intensity import IntensitySettings
+
+SHARES = {"CSF": (0.03, 0.4), "GM": (0.3, 0.7), "WM": (0.2, 0.55)}  # of a whole brain
+WHOLE = 0.3  # a whole brain's box is nowhere thinner than this share of its length
+SEPARATE = 1.5  # deviations between two means; at this distance a quarter of voxels are confused
 
 
 def check_result(
     scan: Scan, fit: ClassFit, labels: Labels, settings: IntensitySettings
 ) -> list[Flag]:
-    """Return the doubts about a labelling, or raise if it is impossible."""
+    """Return the doubts about per-site class columns, or raise if they are impossible."""
     counts = np.bincount(labels, minlength=len(fit.names))
+    one_slice = scan.sites.shape != scan.mask.shape
+    flags = []
     for name, count in zip(fit.names.values(), counts, strict=True):
-        if not count and scan.rois is None:
-            raise InputError(f"class {name} ended up empty; lower --beta or --classes")
-    return []
+        if not count and not one_slice:
+            remedy = "give fewer --classes" if scan.rois is None else "check its ROI"
+            raise InputError(
+                f"class {name} ended up empty: no voxel is more like it than like another class, "
+                f"or smoothing removed it; {remedy}, or lower --beta"
+            )
+        if not count:
+            flags.append(Flag("empty-class", f"The slice holds no {name}."))
+    flags += _overlaps(fit)
+    if fit.names == TISSUES:
+        extent = scan.sites.shape * scan.spacing
+        if extent.min() > WHOLE * extent.max():
+            flags += _odd_shares(counts / counts.sum())
+        if scan.rois is None and not scan.priors and counts.all():
+            flags += _wrong_contrast(scan, labels, settings.contrast)
+    return flags
+
+
+def _overlaps(fit: ClassFit) -> Iterator[Flag]:
+    names = list(fit.names.values())
+    for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
+        deviations = np.hypot(fit.stds[a], fit.stds[b]) / np.sqrt(2)
+        distance = np.linalg.norm((fit.means[a] - fit.means[b]) / deviations)
+        if distance < SEPARATE:
+            yield Flag(
+                "low-separation",
+                f"{names[a]} and {names[b]} barely separate: their means are {distance:.1f} "
+                "deviations apart. Another --channel or a --prior may tell them apart.",
+            )
+
+
+def _odd_shares(shares: Doubles) -> Iterator[Flag]:
+    for (name, (low, high)), share in zip(SHARES.items(), shares, strict=True):
+        if not low <= share <= high:
+            yield Flag(
+                "odd-shares",
+                f"{name} takes {share:.0%} of the mask, where {low:.0%} to {high:.0%} is usual. "
+                "Check the mask and the labels.",
+            )
+
+
+def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]:
+    """Doubt the names unless white matter lies deeper than the other tissues."""
+    if scan.sites.mean() > 0.9:
+        return  # a crop, which shows no surface
+    painted = np.zeros(scan.sites.shape, np.uint8)
+    painted[scan.sites] = labels + 1
+    coarse = painted[tuple(slice(None, None, max(n // 32, 1)) for n in painted.shape)]
+    grid = Grid(np.ones(coarse.shape, bool), np.ones(3))
+    depth = grid.pad(coarse > 0)
+    for _ in range(3):
+        depth = grid.blur(depth, 1.2) * grid.mask
+    sizes = np.maximum(np.bincount(coarse.ravel(), minlength=4), 1)
+    _, csf, gm, wm = np.bincount(coarse.ravel(), grid.crop(depth).ravel(), 4) / sizes
+    if wm < max(csf, gm):
+        yield Flag(
+            "wrong-contrast",
+            "What is labelled WM lies nearer the surface than another tissue, so the scan may not "
+            f"be {contrast.upper()}. Set --contrast to t1, t2, pd or flair to match it.",
+        )

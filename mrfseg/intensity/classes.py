@@ -1,0 +1,45 @@
+"""Which classes a run has, and what ROIs and prior maps say about them."""
+
+import numpy as np
+
+from mrfseg.arrays import Doubles, Floats
+from mrfseg.errors import InputError
+from mrfseg.scan import TISSUES, Scan
+
+DOUBT = 0.01  # added to every prior, so that no map rules a class out
+TRIM = 3.0  # robust deviations beyond which an ROI voxel is an outlier
+
+
+def class_names(scan: Scan, count: int) -> dict[int, str]:
+    """Return the ROIs' names, else those of a full set of priors, else default ones."""
+    names = TISSUES if count == len(TISSUES) else {n: f"class{n}" for n in range(1, count + 1)}
+    if scan.rois is not None:
+        names = scan.names
+    elif len(scan.priors) == count and not set(scan.priors) <= set(names.values()):
+        ranked = sorted(scan.priors, key=lambda name: (name not in TISSUES.values(), name))
+        names = dict(enumerate(ranked, 1))
+    if unknown := [name for name in scan.priors if name not in names.values()]:
+        raise InputError(
+            f"the prior {unknown[0]} is for none of the classes {', '.join(names.values())}; "
+            "rename it, or give --classes N with a prior for each class"
+        )
+    return dict(names)
+
+
+def prior_table(given: dict[str, Floats], names: dict[int, str]) -> Floats:
+    """Return probabilities, (classes, voxels). Classes without a map share what is left."""
+    if not given:
+        return np.empty((len(names), 0), np.float32)
+    rest = np.maximum(1 - np.sum([*given.values()], axis=0), 0) / max(len(names) - len(given), 1)
+    table = np.array([given.get(name, rest) for name in names.values()]) + np.float32(DOUBT)
+    return table / table.sum(axis=0)
+
+
+def describe(values: Floats, robust: bool) -> tuple[Doubles, Doubles]:
+    """Return the mean and covariance of an ROI's values, (channels, voxels)."""
+    if robust:
+        distance = np.abs(values - np.median(values, axis=1, keepdims=True))
+        deviation = 1.4826 * np.median(distance, axis=1, keepdims=True)
+        usual = (distance <= TRIM * deviation).all(axis=0)
+        values = values[:, usual] if usual.any() else values
+    return values.mean(axis=1, dtype=float), np.atleast_2d(np.cov(values, bias=True))
