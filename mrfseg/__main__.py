@@ -4,9 +4,8 @@ import gc
 import os
 import signal
 import sys
+from multiprocessing import active_children
 from types import FrameType
-
-from mrfseg.cli import main
 
 # Our own pool does all the threading, within --threads. Workers inherit these.
 LIBRARY_THREADS = (
@@ -24,6 +23,9 @@ def run() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # imports make many objects and little garbage
+
+    from mrfseg.cli import main
+
     try:
         main(prog_name="mrfseg")
     finally:
@@ -35,9 +37,7 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
     Nothing is left to clean up: `batch.files` puts the signal off while it writes.
     """
-    import multiprocessing
-
-    for worker in multiprocessing.active_children():
+    for worker in active_children():
         worker.terminate()
         worker.join()
     show_cursor = b"\x1b[?25h\n" if sys.stderr.isatty() else b""

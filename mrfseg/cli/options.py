@@ -58,9 +58,12 @@ class _Derived(click.Option):
 
     def __init__(self, declarations: list[str], field: Field[Any], **attributes: Any) -> None:
         super().__init__(declarations, **attributes)
-        self.heading = next(
-            (text for group, text in _HEADINGS.items() if field in fields(group)), "Options"
+        homes = (
+            heading
+            for group, heading in _HEADINGS.items()
+            if any(declared.metadata == field.metadata for declared in fields(group))
         )
+        self.heading = next(homes, "Options")
 
 
 class _CountOrWord(click.ParamType):
