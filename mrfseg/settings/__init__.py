@@ -7,13 +7,14 @@ from mrfseg.errors import UsageError
 from mrfseg.settings.intensity import IntensitySettings
 from mrfseg.settings.model import ModelSettings
 from mrfseg.settings.option import option
+from mrfseg.settings.regions import RegionSettings
 from mrfseg.settings.solver import ADMITS, SolverSettings, pick
 
 PLANES = ("sagittal", "coronal", "axial")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(SolverSettings, ModelSettings, IntensitySettings):
+class Settings(SolverSettings, RegionSettings, ModelSettings, IntensitySettings):
     """All that decides a segmentation, apart from its input files."""
 
     slice: str | None = option(
