@@ -36,7 +36,10 @@ def facts(record: Record) -> dict[str, tuple[str, str]]:
             f"{number(energy['total'], ',.1f')} nats",
             ", ".join(f"{name} {number(energy[name], ',.1f')}" for name in parts),
         ),
-        "Solver": (record["solver"], f"{record['settings']['model']}, {record['stop_reason']}"),
+        "Solver": (
+            record["solver"],
+            f"{record['settings']['model']} model, {record['stop_reason']}",
+        ),
     }
     if energy["lower_bound"] is not None:
         gap = max(energy["total"] - energy["lower_bound"], 0)
