@@ -8,6 +8,7 @@ from mrfseg.errors import InputError
 from mrfseg.pipeline.assembling import assemble
 from mrfseg.pipeline.energy import minimise
 from mrfseg.pipeline.preparing import prepare
+from mrfseg.pipeline.regions import segment_regions
 from mrfseg.pipeline.rois import name_labels
 from mrfseg.pipeline.subject import Subject, as_labels
 from mrfseg.result import Scores, Segmentation
@@ -26,6 +27,8 @@ def segment(subject: Subject, settings: Settings, progress: Progress | None = No
         with _about(subject.image):
             if progress is not None:
                 progress("classes", 0, None)
+            if settings.model == "label-cost":
+                return segment_regions(prepared, settings, progress)
             fit = intensity.fit_classes(scan, settings)
             minimum = minimise(scan, fit, settings, progress)
             flags = intensity.check_result(scan, fit, minimum.classes, settings)

@@ -1,0 +1,79 @@
+"""The label-cost energy, over sites or over groups of sites that share a label."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.arrays import Floats, Ints, Labels
+from mrfseg.jit.graph import kernel
+from mrfseg.regions.appearance import Appearance
+from mrfseg.regions.graph import Graph, contract, cut, totals
+
+
+class State(NamedTuple):
+    """A labelling, with a model for each label."""
+
+    labels: Ints  # (nodes,)
+    counts: Floats  # (regions, shades): the sites of each shade in each region
+    models: Floats  # (regions, shades): the cost of each shade in each region
+    parts: tuple[float, float, float]  # data, boundary and label costs
+
+    @property
+    def energy(self) -> float:
+        return sum(self.parts)
+
+
+@dataclass(frozen=True)
+class Energy:
+    """E = the cost of each site's shade in its region + cut edges + a cost for each region."""
+
+    graph: Graph
+    content: Labels | Floats  # each site's shade, or each group's count of each shade
+    appearance: Appearance
+    label_cost: float
+
+    def grouped(self, groups: Ints) -> "Energy":
+        """Return the same energy, for labellings that keep each group whole."""
+        graph = contract(self.graph, groups)
+        return Energy(graph, self.counts(groups, graph.nodes), self.appearance, self.label_cost)
+
+    def counts(self, labels: Ints, regions: int) -> Floats:
+        """Return how many sites of each shade have each label."""
+        if self.content.ndim == 2:
+            return totals(labels, self.content, regions)
+        counts = np.zeros((regions, len(self.appearance.shades)), np.int32)
+        _tally(labels, self.content, counts)
+        return counts.astype(np.float32)
+
+    def costs(self, models: Floats, nodes: Ints | slice = slice(None)) -> Floats:
+        """Return the data cost of each model at some nodes."""
+        if self.content.ndim == 2:
+            return np.einsum("ns,rs->nr", self.content[nodes], models)
+        return models.T.take(self.content[nodes], axis=0)
+
+    def state(self, labels: Ints, models: Floats | None = None) -> State:
+        """Return the energy of a labelling; by default, with models fitted to it."""
+        counts = self.counts(labels, labels.max() + 1 if models is None else len(models))
+        models = self.appearance.fit(counts) if models is None else models
+        data = float((counts * models.astype(float)).sum())
+        used = np.count_nonzero(counts.any(axis=1))
+        return State(
+            labels, counts, models, (data, cut(self.graph, labels), used * self.label_cost)
+        )
+
+    def refit(self, state: State) -> State:
+        """Drop the unused models, and replace each of the others if a new fit costs less."""
+        used = state.counts.any(axis=1)
+        counts, old = state.counts[used], state.models[used].astype(float)
+        new = self.appearance.fit(counts)
+        models = np.where((counts * (new - old)).sum(axis=1, keepdims=True) < 0, new, old)
+        labels = (np.cumsum(used, dtype=np.int32) - 1)[state.labels]
+        parts = (float((counts * models).sum()), *state.parts[1:])
+        return State(labels, counts, models.astype(np.float32), parts)
+
+
+@kernel
+def _tally(labels: Ints, codes: Labels, counts: Ints) -> None:
+    for site in range(len(labels)):
+        counts[labels[site], codes[site]] += 1

@@ -1,0 +1,179 @@
+"""Weighted graphs of sites, or of groups of sites, and how to make them coarser."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.arrays import Bools, Doubles, Floats, Ints
+from mrfseg.jit.graph import inline, kernel
+
+
+class Graph(NamedTuple):
+    """Nodes, and what it costs to give the two ends of an edge different labels."""
+
+    nodes: int
+    ends: Ints  # (edges, 2), the lower first
+    weights: Floats  # (edges,)
+
+
+def contract(graph: Graph, groups: Ints) -> Graph:
+    """Return the graph of groups, numbered from 0. Any cut between them costs what it did."""
+    count = int(groups.max()) + 1
+    return Graph(count, *_contract(graph.ends, graph.weights, groups, count))
+
+
+def cut(graph: Graph, labels: Ints) -> float:
+    """Return the summed weight of the edges whose ends differ in label."""
+    return _cut(graph.ends, graph.weights, labels)
+
+
+def within(graph: Graph, nodes: Ints) -> Graph:
+    """Return the graph among some nodes, given in ascending order."""
+    return Graph(len(nodes), *_within(graph.ends, graph.weights, _places(graph, nodes)))
+
+
+def allegiance(graph: Graph, nodes: Ints, labels: Ints, regions: int) -> Floats:
+    """Return the weight that binds each of some nodes to the other nodes of each label."""
+    bonds = np.zeros((len(nodes), regions), np.float32)
+    _allegiance(graph.ends, graph.weights, _places(graph, nodes), labels, bonds)
+    return bonds
+
+
+def _places(graph: Graph, nodes: Ints) -> Ints:
+    places = np.full(graph.nodes, -1, np.int32)
+    places[nodes] = np.arange(len(nodes), dtype=np.int32)
+    return places
+
+
+def near_cut(graph: Graph, labels: Ints, reach: int) -> Bools:
+    """Return the nodes that are at most `reach` edges from one with another label."""
+    near = np.zeros(graph.nodes, np.int32)
+    for step in range(reach):
+        _mark_cut(graph.ends, near.copy() if step else labels, near)
+    return near > 0
+
+
+def join(nodes: int, ends: Ints, prices: Floats, joins: int) -> Ints:
+    """Return groups in which the `joins` nodes with the cheapest edges have each taken theirs."""
+    partners, least = _cheapest(nodes, ends, prices)
+    if joins < nodes:
+        dear = np.argsort(least, kind="stable")[joins:]
+        partners[dear] = dear
+    return _components(partners)
+
+
+def totals(groups: Ints, rows: Floats, count: int) -> Floats:
+    """Return the sum of the rows in each group."""
+    sums = np.zeros((count, rows.shape[1]))
+    _add_rows(groups, rows, sums)
+    return sums.astype(np.float32)
+
+
+@kernel
+def _add_rows(groups: Ints, rows: Floats, sums: Doubles) -> None:
+    for node in range(len(groups)):
+        for column in range(rows.shape[1]):
+            sums[groups[node], column] += rows[node, column]
+
+
+@kernel
+def _cut(ends: Ints, weights: Floats, labels: Ints) -> float:
+    total = 0.0
+    for edge in range(len(ends)):
+        total += weights[edge] * (labels[ends[edge, 0]] != labels[ends[edge, 1]])
+    return total
+
+
+@kernel
+def _mark_cut(ends: Ints, labels: Ints, marks: Ints) -> None:
+    for edge in range(len(ends)):
+        if labels[ends[edge, 0]] != labels[ends[edge, 1]]:
+            marks[ends[edge, 0]] = marks[ends[edge, 1]] = 1
+
+
+@kernel
+def _within(ends: Ints, weights: Floats, places: Ints) -> tuple[Ints, Floats]:
+    pairs, strengths = np.empty_like(ends), np.empty_like(weights)
+    kept = 0
+    for edge in range(len(ends)):
+        a, b = places[ends[edge, 0]], places[ends[edge, 1]]
+        pairs[kept, 0], pairs[kept, 1], strengths[kept] = a, b, weights[edge]
+        kept += min(a, b) >= 0
+    return pairs[:kept], strengths[:kept]
+
+
+@kernel
+def _allegiance(ends: Ints, weights: Floats, places: Ints, labels: Ints, bonds: Floats) -> None:
+    for edge in range(len(ends)):
+        a, b = ends[edge, 0], ends[edge, 1]
+        if (places[a] < 0) != (places[b] < 0):
+            bonds[max(places[a], places[b]), labels[a if places[a] < 0 else b]] += weights[edge]
+
+
+@kernel
+def _contract(ends: Ints, weights: Floats, groups: Ints, count: int) -> tuple[Ints, Floats]:
+    """Sort the edges between groups by their lower end, then add up those that repeat."""
+    cursor = np.zeros(count + 1, np.int64)
+    for edge in range(len(ends)):
+        a, b = groups[ends[edge, 0]], groups[ends[edge, 1]]
+        cursor[min(a, b) + 1] += a != b
+    for group in range(count):
+        cursor[group + 1] += cursor[group]
+    pairs, sums = np.empty((cursor[count], 2), np.int32), np.empty(cursor[count], np.float32)
+    for edge in range(len(ends)):
+        a, b = groups[ends[edge, 0]], groups[ends[edge, 1]]
+        if a != b:
+            slot = cursor[min(a, b)]
+            pairs[slot, 0], pairs[slot, 1], sums[slot] = min(a, b), max(a, b), weights[edge]
+            cursor[min(a, b)] += 1
+
+    cursor[:] = 0  # now, for each higher end, where its latest edge stands
+    kept = 0
+    for edge in range(len(pairs)):
+        low, high = pairs[edge, 0], pairs[edge, 1]
+        slot = cursor[high]
+        if slot < kept and pairs[slot, 0] == low and pairs[slot, 1] == high:
+            sums[slot] += sums[edge]
+        else:
+            pairs[kept, 0], pairs[kept, 1], sums[kept] = low, high, sums[edge]
+            cursor[high] = kept
+            kept += 1
+    return pairs[:kept], sums[:kept]
+
+
+@kernel
+def _cheapest(nodes: int, ends: Ints, prices: Floats) -> tuple[Ints, Floats]:
+    """Return the far end and price of each node's cheapest edge; without one, the node itself."""
+    partners, least = np.empty(nodes, np.int32), np.empty(nodes, np.float32)
+    for node in range(nodes):
+        partners[node], least[node] = node, np.inf
+    for edge in range(len(ends)):
+        for side in range(2):
+            node = ends[edge, side]
+            if prices[edge] < least[node]:
+                partners[node], least[node] = ends[edge, 1 - side], prices[edge]
+    return partners, least
+
+
+@inline
+def _root(parents: Ints, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
+@kernel
+def _components(partners: Ints) -> Ints:
+    """Number the sets of nodes that partners link, in the order of their first nodes."""
+    parents, groups = np.empty_like(partners), np.empty_like(partners)
+    for node in range(len(partners)):
+        parents[node] = node
+    for node in range(len(partners)):
+        a, b = _root(parents, node), _root(parents, partners[node])
+        parents[max(a, b)] = min(a, b)
+    count = 0
+    for node in range(len(partners)):
+        groups[node] = count if parents[node] == node else groups[parents[node]]
+        count += parents[node] == node
+    return groups

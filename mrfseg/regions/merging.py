@@ -1,0 +1,90 @@
+"""From the bottom up: sites into small patches, and patches into regions."""
+
+from functools import partial
+
+import numpy as np
+
+from mrfseg.arrays import Floats, Ints
+from mrfseg.jit.graph import kernel
+from mrfseg.regions.energy import Energy
+from mrfseg.regions.graph import Graph, contract, join, totals
+from mrfseg.solvers.sweeps import random_bits
+from mrfseg.threads import parallel, spans
+
+FEW = 40  # so few regions merge a pair at a time, whether or not they touch
+TINY = np.float32(1e-3)
+
+
+def patches(graph: Graph, smooth: Floats, most: int) -> Ints:
+    """Return each site's patch. Round by round, patches join the neighbour most like them."""
+    groups = np.arange(graph.nodes, dtype=np.int32)
+    sums = np.column_stack([np.ones(graph.nodes, np.float32), smooth])
+    while graph.nodes > most and len(graph.ends):
+        prices = np.empty(len(graph.ends), np.float32)
+        parallel(partial(_ward, graph.ends, graph.weights, sums, prices), spans(len(prices)))
+        joins = graph.nodes if graph.nodes > 8 * most else graph.nodes // 2
+        joined = join(graph.nodes, graph.ends, prices, joins)
+        graph = contract(graph, joined)
+        groups, sums = joined[groups], totals(joined, sums, graph.nodes)
+    return groups
+
+
+@kernel
+def _ward(ends: Ints, weights: Floats, sums: Floats, prices: Floats, start: int, stop: int) -> None:
+    """Price each edge by the scatter that merging its ends adds, over the boundary it saves."""
+    for edge in range(start, stop):
+        a, b = ends[edge, 0], ends[edge, 1]
+        # Without this scrambled constant, a flat area would become one patch with a long border.
+        square = 1 + random_bits(0, edge) / 2**32
+        for channel in range(1, sums.shape[1]):
+            square += (sums[a, channel] / sums[a, 0] - sums[b, channel] / sums[b, 0]) ** 2
+        size = sums[a, 0] * sums[b, 0] / (sums[a, 0] + sums[b, 0])
+        prices[edge] = square * size / (weights[edge] + TINY)
+
+
+def merge(energy: Energy, fewest: int, most: int) -> Ints:
+    """Return regions of nodes: merge down to `most`, and on to `fewest` while that pays."""
+    groups = np.arange(energy.graph.nodes, dtype=np.int32)
+    graph, counts = energy.graph, energy.content
+    smooth = energy.appearance.smooth(counts)
+    while graph.nodes > fewest:
+        ends, saved = _candidates(graph, counts)
+        own = _cost(counts, smooth)
+        chunks = spans(len(ends), 1 << 12)
+        both = parallel(partial(_joint_cost, counts, smooth, ends), chunks)
+        loss = np.concatenate(both) - own[ends[:, 0]] - own[ends[:, 1]]
+        if graph.nodes > FEW:
+            prices, joins = loss / (saved + TINY), min(graph.nodes // 5, graph.nodes - fewest)
+        else:
+            prices, joins = loss - saved - energy.label_cost, 1
+        if graph.nodes <= most and prices.min() >= (graph.nodes > FEW):
+            break
+        joined = join(graph.nodes, ends, prices.astype(np.float32), joins)
+        graph, groups = contract(graph, joined), joined[groups]
+        counts, smooth = totals(joined, counts, graph.nodes), totals(joined, smooth, graph.nodes)
+    return groups
+
+
+def _candidates(graph: Graph, counts: Floats) -> tuple[Ints, Floats]:
+    """Return the pairs that may merge, and the boundary cost that each would save."""
+    if graph.nodes <= FEW:
+        shared = np.zeros((graph.nodes, graph.nodes), np.float32)
+        shared[*graph.ends.T] = graph.weights
+        pairs = np.triu_indices(graph.nodes, 1)
+        return np.column_stack(pairs).astype(np.int32), shared[pairs]
+    if len(graph.ends) >= graph.nodes // 2:
+        return graph.ends, graph.weights
+    # The mask is in pieces: pair those whose commonest shades are alike.
+    order = np.argsort(counts.argmax(axis=1), kind="stable").astype(np.int32)
+    return np.column_stack([order[:-1], order[1:]]), np.zeros(len(order) - 1, np.float32)
+
+
+def _joint_cost(counts: Floats, smooth: Floats, ends: Ints, start: int, stop: int) -> np.ndarray:
+    a, b = ends[start:stop].T
+    return _cost(counts[a] + counts[b], smooth[a] + smooth[b])
+
+
+def _cost(counts: Floats, smooth: Floats) -> np.ndarray:
+    """Return each region's data cost under its smoothed histogram, which needs no fitting."""
+    sizes = counts.sum(axis=1).astype(float)
+    return sizes * np.log(sizes) - np.einsum("rs,rs->r", counts, np.log(smooth))

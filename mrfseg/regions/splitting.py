@@ -1,0 +1,70 @@
+"""From the top down: a queue of layers, each cut in two for as long as the energy falls."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfseg.arrays import Bools, Ints
+from mrfseg.regions.energy import Energy
+from mrfseg.regions.graph import within
+from mrfseg.regions.labelling import relabel
+from mrfseg.settings.solver import SolverSettings
+
+ROUNDS = 4  # of cutting and refitting, from each start
+BINARY_CUT = SolverSettings(solver="expansion")  # with two labels, expansion is exact
+
+
+class Halving(NamedTuple):
+    """The best way found to cut one layer in two."""
+
+    gain: float
+    stay: Ints
+    leave: Ints
+
+
+def split(energy: Energy, fewest: int, most: int) -> Iterator[Ints]:
+    """Yield one layer, then the labels after each cut: up to `fewest`, and on while that pays.
+
+    Cutting one layer changes no other's terms, so the queue can be served best first.
+    """
+    labels = np.zeros(energy.graph.nodes, np.int32)
+    queue = [_halve(energy, np.arange(len(labels), dtype=np.int32))]
+    yield labels.copy()
+    while len(queue) < most:
+        index = int(np.argmax([halving.gain for halving in queue]))
+        gain, stay, leave = queue.pop(index)
+        if not len(leave) or (gain <= 0 and len(queue) + 1 >= fewest):
+            return
+        labels[leave] = len(queue) + 1
+        yield labels.copy()
+        queue += [_halve(energy, stay), _halve(energy, leave)]
+
+
+def _halve(energy: Energy, nodes: Ints) -> Halving:
+    graph, content = within(energy.graph, nodes), energy.content[nodes]
+    layer = replace(energy, graph=graph, content=content, label_cost=0.0)
+    whole = layer.state(np.zeros(len(nodes), np.int32)).energy
+    best = Halving(-np.inf, nodes, nodes[:0])
+    for start in _starts(layer):
+        state = layer.state(start.astype(np.int32))
+        for _ in range(ROUNDS):
+            moved = layer.refit(relabel(layer, state, np.ones_like(start), BINARY_CUT))
+            if len(moved.models) == 1 or np.array_equal(moved.labels, state.labels):
+                break
+            state = moved
+        if (gain := whole - state.energy - energy.label_cost) > best.gain:
+            best = Halving(gain, nodes[state.labels == 0], nodes[state.labels == 1])
+    return best
+
+
+def _starts(layer: Energy) -> Iterator[Bools]:
+    """Yield first guesses at two halves: along the main axis of colour, its middle and its ends."""
+    sizes = layer.content.sum(axis=1)
+    means = layer.costs(layer.appearance.shades.T) / sizes[:, None]
+    centred = means - np.average(means, axis=0, weights=sizes)
+    along = centred @ np.linalg.eigh(np.einsum("n,na,nb->ab", sizes, centred, centred))[1][:, -1]
+    for level in (0, along.min() / 2, along.max() / 2):
+        if 0 < np.count_nonzero(along > level) < len(along):
+            yield along > level
