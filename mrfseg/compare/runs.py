@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfseg import intensity, pipeline
 from mrfseg.pipeline.energy import minimise
+from mrfseg.pipeline.regions import minimise_label_costs
 from mrfseg.report.pictures import error_map
 from mrfseg.settings import Settings
 from mrfseg.settings.solver import ADMITS, STOCHASTIC, SolverSettings
@@ -55,18 +56,20 @@ def _problem(settings: Settings) -> Settings:
 def _run_problem(
     subject: pipeline.Subject, problem: Settings, variants: dict[str, Settings], repeats: int
 ) -> list[Run]:
-    prepared = pipeline.prepare(subject, problem)
+    # Prepared as for Potts, since the label-cost model would take the background into its mask.
+    prepared = pipeline.prepare(subject, replace(problem, model="potts"))
+    solve = minimise_label_costs if problem.model == "label-cost" else minimise
     scan, truth = prepared.scan, prepared.truth
     assert truth is not None
     fit = intensity.fit_classes(scan, problem)
     bound = None
     if "trws" in ADMITS[problem.model]:
-        bound = minimise(scan, fit, replace(problem, certify=True)).solution.lower_bound
+        bound = solve(scan, fit, replace(problem, certify=True)).solution.lower_bound
 
     runs = []
     for name, settings in variants.items():
         for repeat in range(repeats if settings.solver in STOCHASTIC else 1):
-            minimum = minimise(scan, fit, replace(settings, seed=settings.seed + repeat))
+            minimum = solve(scan, fit, replace(settings, seed=settings.seed + repeat))
             result = pipeline.assemble(prepared, fit, minimum)
             assert result.scores is not None
             wrong = np.isin(truth.data, list(fit.names), kind="sort")

@@ -32,7 +32,7 @@ class Axis(NamedTuple):
             first, last = math.ceil(math.log10(self.low)), math.floor(math.log10(self.high))
             values = [10.0**power for power in range(first, last + 1, (last - first) // 7 + 1)]
         else:
-            rough = (self.high - self.low) / 6
+            rough = (self.high - self.low) / 7
             unit = 10.0 ** math.floor(math.log10(rough))
             step = next(unit * each for each in (1, 2, 5, 10, 20) if unit * each >= rough)
             counts = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)

@@ -31,10 +31,11 @@ def facts(record: Record) -> dict[str, tuple[str, str]]:
     """Return the headline figures by name, each with a remark."""
     energy, seconds, scores = record["energy"], record["seconds"], record["scores"]
     parts = [name for name in energy if name not in ("total", "lower_bound", "trace")]
+    data, prior, *terms = (f"{name} {number(energy[name], ',.1f')}" for name in parts)
     found = {
         "Energy": (
             f"{number(energy['total'], ',.1f')} nats",
-            ", ".join(f"{name} {number(energy[name], ',.1f')}" for name in parts),
+            f"{data}, {prior}" + (f" ({', '.join(terms)})" if terms else ""),
         ),
         "Solver": (
             record["solver"],

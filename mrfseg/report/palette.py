@@ -12,6 +12,7 @@ Colour = tuple[int, int, int]
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 _TISSUES = {"CSF": (86, 180, 233), "GM": (230, 159, 0), "WM": (0, 158, 115)}
 _OTHERS = [(204, 121, 167), (240, 228, 66), (0, 114, 178), (213, 94, 0)]
+_MORE = [(150, 80, 220), (150, 220, 60), (215, 30, 80), (90, 235, 215), (140, 85, 50)]
 WRONG = (255, 48, 48)
 _LINES = {
     "itksnap": '{label} {r} {g} {b} 1 1 1 "{name}"',
@@ -52,7 +53,7 @@ def colour_table(names: Mapping[int, str], viewer: str) -> str:
 def _sequence() -> Iterator[Colour]:
     """Yield the fixed colours, then hues a golden angle apart at three lightnesses."""
     yield from _TISSUES.values()
-    yield from _OTHERS
+    yield from _OTHERS + _MORE
     for index in count():
-        r, g, b = colorsys.hls_to_rgb(0.75 + 0.381966 * index, (0.6, 0.42, 0.76)[index % 3], 0.7)
+        r, g, b = colorsys.hls_to_rgb(0.85 + 0.381966 * index, (0.6, 0.42, 0.76)[index % 3], 0.7)
         yield round(255 * r), round(255 * g), round(255 * b)

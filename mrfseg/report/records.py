@@ -41,7 +41,7 @@ def record(
             "settings": asdict(segmentation.settings),
             "energy": {
                 "total": solution.energy,
-                **solution.parts,
+                **(dict.fromkeys(["data", "prior"]) | solution.parts),  # these two come first
                 "lower_bound": solution.lower_bound,
                 "trace": solution.trace,
             },

@@ -58,6 +58,9 @@ class Comparing(Options):
         variants, refused = {}, []
         for model in self.models or [settings.model]:
             for solver in solvers:
+                if solver == "split":
+                    refused.append("split finds its own classes, and so cannot share their costs")
+                    continue
                 try:
                     variant = replace(settings, model=model, solver=solver, certify=False)
                     variants[f"{model} {solver}"] = variant

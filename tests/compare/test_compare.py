@@ -83,8 +83,17 @@ def test_pairings_that_cannot_work_are_skipped(compare, scans):
     output, _ = compare(scans, "--models", "compound", "--solvers", "swap", status=2)
     assert "swap cannot minimise the compound model" in output
     assert "not 'magic'" in compare(scans, "--solvers", "icm,magic", status=2)[0]
-    output, rows = compare(scans, "--solvers", "icm,split")
-    assert "Skipped: split cannot" in output and [row["solver"] for row in rows] == ["icm"]
+    output, rows = compare(scans, "--models", "potts,compound", "--solvers", "swap,split")
+    assert "Skipped: swap cannot" in output and "Skipped: split finds" in output
+    assert [(row["model"], row["solver"]) for row in rows] == [("potts", "swap")]
+
+
+@pytest.mark.parametrize("model", ["compound", "label-cost"])
+def test_other_models_have_their_own_energy_and_no_bound(compare, scans, phantom, model):
+    _, [row] = compare(scans, "--models", model, "--solvers", "icm")
+    subject = pipeline.Subject(phantom.image, phantom.mask, phantom.truth)
+    alone = pipeline.segment(subject, PlainSettings(model=model, solver="icm"))
+    assert float(row["energy"]) == pytest.approx(alone.solution.energy) and not row["lower_bound"]
 
 
 def test_a_config_sets_options_and_the_command_line_wins(compare, scans, tmp_path):

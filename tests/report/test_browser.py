@@ -105,6 +105,17 @@ def test_a_photograph_with_64_classes(show, run):
     assert tab.locator("svg .area").count() == 3 * 64
 
 
+def test_regions_of_a_grey_picture(show):
+    halves = np.repeat([60, 180], 24)[:, None, None] + np.random.default_rng(0).normal(
+        0, 5, (48, 40, 1)
+    )
+    subject = pipeline.Subject(Volume(halves.astype(np.uint8), picture=True))
+    result = pipeline.segment(subject, PlainSettings(model="label-cost", classes="auto"))
+    tab = show(report.page(result, report.record(result, {}, {}, 1)))
+    assert tab.locator("svg .area").count() == 2 and "elastic" in tab.locator(".facts").inner_text()
+    assert coloured(tab) > 0.3
+
+
 def test_the_group_page_links_to_reports_whatever_their_names(show, brain, tmp_path):
     paths = [tmp_path / f"{NAME}.{ending}" for ending in ("json", "html", "png", "txt")]
     paths[0].write_text(json.dumps(brain[1]))
