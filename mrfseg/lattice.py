@@ -35,6 +35,10 @@ class Lattice(NamedTuple):
         """Return 3 for a volume, and 2 for a slice or anything else."""
         return max(int(self.offsets.any(axis=0).sum()), 2)
 
+    def among(self, neighbours: int) -> Bools:
+        """Return which directions lead to the nearest so many neighbours."""
+        return np.count_nonzero(self.offsets, axis=1) <= _reach(self.dimensions, neighbours)
+
 
 def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0) -> Lattice:
     """Return the lattice of a 2-D or 3-D mask; by default, neighbours share a face.
@@ -57,16 +61,20 @@ def lattice(mask: Bools, neighbours: int | None = None, spacing: ArrayLike = 1.0
 
 
 def _offsets(shape: tuple[int, ...], neighbours: int | None) -> Ints:
-    axes = np.sort(np.argsort(shape, kind="stable")[-2:]) if min(shape) == 1 else range(len(shape))
-    counts = _REACH[len(axes)]
-    if neighbours is not None and neighbours not in counts:
-        raise InputError(
-            f"{'a slice' if len(axes) == 2 else 'a volume'} cannot have {neighbours} neighbours; "
-            f"choose from {', '.join(map(str, counts))}"
-        )
-    reach = counts[neighbours or min(counts)]
+    axes = np.argsort(shape, kind="stable")[-2:] if min(shape) == 1 else range(len(shape))
+    reach = _reach(len(axes), neighbours or 2 * len(axes))
     steps = product(*((-1, 0, 1) if axis in axes else (0,) for axis in range(len(shape))))
     return np.array([step for step in steps if 0 < np.count_nonzero(step) <= reach], np.int32)
+
+
+def _reach(dimensions: int, neighbours: int) -> int:
+    counts = _REACH[dimensions]
+    if neighbours not in counts:
+        raise InputError(
+            f"{'a slice' if dimensions == 2 else 'a volume'} cannot have {neighbours} neighbours; "
+            f"choose from {', '.join(map(str, counts))}"
+        )
+    return counts[neighbours]
 
 
 @kernel

@@ -4,18 +4,32 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg.arrays import Labels
-from mrfseg.lattice import lattice
+from mrfseg.arrays import Bools, Labels
+from mrfseg.lattice import Lattice, lattice
+from mrfseg.models.compound import Compound, compound, edge_evidence, edge_flags
 from mrfseg.models.pairwise import potts
+from mrfseg.models.protocol import Model
 from mrfseg.scan import ClassFit, Scan
 from mrfseg.settings import Settings
+from mrfseg.settings.solver import SolverSettings
 from mrfseg.solution import Solution
 from mrfseg.solvers import solve
 
-# Potts's best weight for plain Gaussian classes, by the number of dimensions.
-BETA = {2: 0.7, 3: 0.5}
+
+class Weights(NamedTuple):
+    """Default weights: those with the fewest errors on BrainWeb, over all four noise levels."""
+
+    beta: float  # Potts, with face neighbours and plain Gaussian classes
+    compound: float  # the compound model's beta, relative to Potts's with the same neighbours
+    edge_cost: float
+    kappa: float
+    edge_evidence: float
+
+
+DEFAULTS = {2: Weights(0.9, 1.9, 0.23, 0.39, 0.15), 3: Weights(0.6, 1.33, 0.43, 0.4, 0.78)}
 
 
 class Minimum(NamedTuple):
@@ -34,14 +48,52 @@ def minimise(
     progress: Callable[[str, int, float | None], None] | None = None,
 ) -> Minimum:
     """Label the scan's sites with the model and solver of `settings`."""
-    grid = lattice(scan.sites, settings.neighbours, scan.spacing)
-    betas = (settings.beta, fit.beta, BETA[grid.dimensions])
-    beta = next(each for each in betas if each is not None)
-    model = potts(fit.costs, grid, beta)
+    model: Model
+    if settings.model == "compound":
+        model, settings = _compound(scan, fit, settings)
+    else:
+        grid = lattice(scan.sites, settings.neighbours, scan.spacing)
+        settings = _filled(settings, beta=_beta(fit, grid), neighbours=len(grid.weights))
+        model = potts(fit.costs, grid, settings.beta)
     solution = solve(model, settings, progress=progress and (lambda n: progress("solve", n, None)))
-    maps = {}
+
+    maps: dict[str, NDArray[Any]] = {}
     if solution.posteriors is not None:
         names = (f"posterior_{name}" for name in fit.names.values())
-        maps = dict(zip(names, solution.posteriors.T, strict=True))
-    used = replace(settings, solver=solution.solver, beta=beta, neighbours=len(grid.weights))
-    return Minimum(solution, solution.labels, maps, used)
+        maps.update(zip(names, solution.posteriors.T, strict=True))
+    if isinstance(model, Compound):
+        maps["edges"] = edge_flags(model, solution.labels.astype(np.int32))
+    return Minimum(solution, solution.labels, maps, replace(settings, solver=solution.solver))
+
+
+def _compound(scan: Scan, fit: ClassFit, settings: Settings) -> tuple[Compound, Settings]:
+    faces = lattice(scan.sites, None, scan.spacing)
+    first = solve(potts(fit.costs, faces, _beta(fit, faces)), SolverSettings()).labels
+    evidence = edge_evidence(fit.values / fit.stds.mean(axis=0), scan.sites, faces, first)
+
+    window = lattice(scan.sites, 3**faces.dimensions - 1, scan.spacing)
+    pairs = window.among(settings.neighbours or len(window.weights))
+    best = DEFAULTS[window.dimensions]
+    used = _filled(
+        settings,
+        beta=best.compound * _beta(fit, window, pairs),
+        neighbours=int(pairs.sum()),
+        edge_cost=best.edge_cost,
+        kappa=best.kappa,
+        edge_evidence=best.edge_evidence,
+    )
+    edge_costs = used.edge_cost - used.edge_evidence * evidence
+    return compound(fit.costs, window, pairs, used.beta, used.kappa, edge_costs), used
+
+
+def _beta(fit: ClassFit, grid: Lattice, pairs: Bools | slice = slice(None)) -> float:
+    """Return Potts's default weight. More neighbours share the pull that the faces would have."""
+    beta = DEFAULTS[grid.dimensions].beta if fit.beta is None else fit.beta
+    faces = grid.among(2 * grid.dimensions)
+    return beta * float(grid.weights[faces].sum() / grid.weights[pairs].sum())
+
+
+def _filled(settings: Settings, **defaults: float) -> Any:
+    """Return the settings with these values wherever the user gave none."""
+    missing: Any = {key: value for key, value in defaults.items() if getattr(settings, key) is None}
+    return replace(settings, **missing)

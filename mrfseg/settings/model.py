@@ -18,3 +18,8 @@ class ModelSettings(Options):
     neighbours: int | None = option(
         None, "4 or 8 on a slice; 6, 18 or 26 in a volume.", choices=(4, 8, 6, 18, 26)
     )
+    edge_cost: float | None = option(None, "The cost of an edge site, times beta (compound model).")
+    kappa: float | None = option(
+        None, "The cost of each voxel that bends an edge (compound model)."
+    )
+    edge_evidence: float | None = option(None, "Lambda: the weight of gradients (compound model).")

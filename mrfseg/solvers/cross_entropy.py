@@ -30,9 +30,11 @@ class Search(NamedTuple):
     elite: int  # rho * N
     smoothing: float
     noise: Labels  # (NOISE + WIDE,)
-    rounds: int = 6  # the most levels
+    rounds: int = 5  # the most levels
     patience: int = 1  # stop once the level has stayed the same this many times
-    greedy: bool = True  # change a block only if a sample beats it
+    # Change a block only if a sample beats it, and let all sites share their first draws: those
+    # samples change many sites together, which independent ones hardly ever do.
+    tuned: bool = True
 
 
 class Field(NamedTuple):
@@ -104,7 +106,7 @@ def improve(
     before = least = level = np.float32(np.inf)
     stale = 0
     for turn in range(search.rounds):
-        _sample(model, block, size, search, random_bits(seed, turn))
+        _sample(model, block, size, search, random_bits(seed, turn), search.tuned and turn == 0)
         if turn == 0:  # the present labels are sample 0, so that both are summed alike
             block.energies[0] = 0
             for slot in range(size):
@@ -117,12 +119,14 @@ def improve(
             store(block.energies, group * WIDE, total)
         if turn == 0:
             before, block.energies[0] = block.energies[0], np.inf  # never among the elite
-            least = np.float32(before - 8 * ROUNDING * abs(before) if search.greedy else np.inf)
+            least = np.float32(before - 8 * ROUNDING * abs(before) if search.tuned else np.inf)
 
         floor = _next_level(block, search, np.float32(-np.inf))
         if floor < least:
             least = floor
             _keep_best(block, size, first, floor)
+        if search.tuned and turn == 0:
+            continue
         previous, level = level, floor
         while _mark_elite(block, search, level) < search.elite:
             level = _next_level(block, search, level)
@@ -157,7 +161,7 @@ def _list_owners(model: Model, block: Block, size: int, listed: Bools) -> int:
 
 
 @inline
-def _sample(model: Model, block: Block, size: int, search: Search, seed: int) -> None:
+def _sample(model: Model, block: Block, size: int, search: Search, seed: int, shared: bool) -> None:
     """Draw every sample, and set its energy to its data cost above the old labels'."""
     first = model.costs.shape[1]
     for group in range(search.groups):
@@ -165,7 +169,8 @@ def _sample(model: Model, block: Block, size: int, search: Search, seed: int) ->
         for slot in range(size):
             site = block.sites[slot]
             base = model.costs[site, block.old[slot]]
-            chance = load(search.noise, random_bits(seed, group * size + slot) % NOISE, WIDE)
+            draw = random_bits(seed, group * size + (0 if shared else slot))
+            chance = load(search.noise, draw % NOISE, WIDE)
             drawn = load(block.samples, 0, WIDE)
             cost = spread(model.costs[site, 0] - base, WIDE)
             below = np.float32(0.5)

@@ -18,13 +18,20 @@ from mrfseg.solvers.cross_entropy import Block, Field, Search, improve, new_bloc
 from mrfseg.solvers.local import Conditionals
 from mrfseg.solvers.sweeps import Sweep, Sweeps, over_slabs, random_bits
 
-SIDE = {2: 5, 3: 3}  # by dimension: a block holds as many sites as a square or cube of this side
+
+class Effort(NamedTuple):
+    """How widely to search. Margins are shares of `Conditionals.swing`."""
+
+    side: int  # a block holds as many sites as a square or cube of this side
+    start: float  # a site may start a block if another label is within this margin
+    join: float  # and join one if another is within this
+
+
+EFFORT = {2: Effort(4, 0.6, 1.2), 3: Effort(3, 0.3, 0.9)}  # by dimension
 VISITS = 3
-# Energies, as shares of `Conditionals.swing`:
-START = 0.3  # a site may start a block if another label is within this margin,
-JOIN = 0.9  # and join one if another is within this.
-HEAT = 0.4  # The first distribution has this temperature,
-LEAN = 0.6  # and leans this far away from the present labels, which ICM has tried already.
+# The first distribution has this temperature, and leans this far away from the present labels,
+# which ICM has tried already. Both are shares of the swing too.
+HEAT, LEAN = 0.45, 0.6
 
 
 class Doubt(NamedTuple):
@@ -32,6 +39,7 @@ class Doubt(NamedTuple):
 
     energies: Floats  # (sites, labels): from `Conditionals`
     swing: float
+    effort: Effort
     visits: Labels  # (sites,): in how many more passes each site may start a block
     taken: Bools  # (sites,): already in a block of this pass
 
@@ -40,7 +48,8 @@ def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
     """Search blocks, pass after pass, until every doubtful site has had its visits in vain."""
     random = np.random.default_rng(settings.seed)
     dimensions = model.lattice.dimensions
-    size = min((settings.iceps_block or SIDE[dimensions]) ** dimensions, len(labels))
+    effort = EFFORT[dimensions]
+    size = min((settings.iceps_block or effort.side) ** dimensions, len(labels))
     search = new_search(settings, size, random, samples=64, rho=0.1, smoothing=0.7)
     patience = settings.iceps_visits or VISITS
 
@@ -48,13 +57,14 @@ def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
     gain = conditionals.settle()
     field = Field(labels, conditionals.awake, np.zeros(len(labels), bool))
     visits = np.full(len(labels), patience, np.uint8)
-    doubt = Doubt(conditionals.energies, conditionals.swing(), visits, np.zeros(len(labels), bool))
+    taken = np.zeros(len(labels), bool)
+    doubt = Doubt(conditionals.energies, conditionals.swing(), effort, visits, taken)
 
     def search_slab(seed: int, start: int, stop: int) -> float:
         return _pass(model, field, doubt, new_block(model, size, search), search, seed, start, stop)
 
     while visits.any() or field.awake.any():
-        doubt.taken[:] = False
+        taken[:] = False
         seed, shift = int(random.integers(2**62)), random.random()
         gain += over_slabs(partial(search_slab, seed), model.lattice, shift)
         np.putmask(visits, field.awake, patience)
@@ -77,7 +87,7 @@ def _pass(
     for site in range(start, stop):
         if doubt.visits[site] == 0 or doubt.taken[site]:
             continue
-        if _margin(doubt, field.labels, site) >= START * doubt.swing:
+        if _margin(doubt, field.labels, site) >= doubt.effort.start * doubt.swing:
             doubt.visits[site] = 0
             continue
         block.sites[0] = site
@@ -115,7 +125,7 @@ def _grow(
             if not (start <= other < stop and size < len(sites)) or listed[other]:
                 continue
             alike = labels[other] == labels[sites[0]]
-            if broad or (alike and _margin(doubt, labels, other) < JOIN * doubt.swing):
+            if broad or (alike and _margin(doubt, labels, other) < doubt.effort.join * doubt.swing):
                 sites[size] = other
                 listed[other] = True
                 size += 1

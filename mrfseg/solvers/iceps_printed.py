@@ -27,7 +27,7 @@ def iceps_printed(model: Model, labels: Ints, settings: SolverSettings) -> Sweep
     tiles = list(_tiles(model.lattice, side, settings.iceps_overlap))
     size = max(map(len, tiles))
     search = new_search(settings, size, random, SAMPLES_PER_SITE * size, rho=0.05, smoothing=1.0)
-    search = search._replace(rounds=1000, patience=3, greedy=False)
+    search = search._replace(rounds=1000, patience=3, tuned=False)
     block = new_block(model, size, search)
     field = Field(labels, *np.zeros((2, len(labels)), bool))
 

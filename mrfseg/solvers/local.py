@@ -13,7 +13,7 @@ from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.sweeps import Sweep, Sweeps, over_slabs, random_bits, wake
 
 # Annealing's first and last temperature, as shares of `Conditionals.swing`.
-HOT, COLD = 0.16, 0.015
+HOT, COLD = 0.2, 0.008
 # A change must gain this share of the energies compared, which float32 rounding cannot fake.
 ROUNDING = 2e-6
 

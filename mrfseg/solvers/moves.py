@@ -1,11 +1,12 @@
 """Alpha-expansion and alpha-beta swap (Boykov, Veksler and Zabih 2001)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Ints
+from mrfseg.arrays import Bools, Doubles, Floats, Ints
 from mrfseg.jit.graph import kernel
 from mrfseg.models.pairwise import Pairwise, clear_margin, weight
 from mrfseg.models.protocol import has_label_costs, label_cost
@@ -14,78 +15,93 @@ from mrfseg.solvers.cut import Move, best_move, pair_terms, site_terms
 from mrfseg.solvers.reduction import on_free_sites
 from mrfseg.solvers.sweeps import Sweep, Sweeps
 
-# A move that comes round again is offered this many steps around what has changed since,
-REACH = 2
-# or to every site, if there are no more than this.
-WHOLE = 1 << 15
+# Up to this many free sites, expansion is thorough. Beyond it, a move that comes round again
+# is offered only within REACH steps of what has changed since.
+SMALL, REACH = 1 << 15, 2
+
+# From the present labels and the sites that may change, to each site's two choices.
+Offer = Callable[[Ints, Bools], Move]
 
 
 @on_free_sites
 def expansion(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps:
-    """For each label in turn, let any sites take it at once."""
+    """For each label in turn, let any sites take it at once.
+
+    Small problems also let each label retreat. No expansion can remove a thin layer of one label
+    that should go half to either side, as grey matter between CSF and white matter often should.
+    """
     every = np.arange(model.costs.shape[1], dtype=np.int32)
-    return _cycle(model, labels, [Move(every, np.full_like(every, alpha)) for alpha in every])
+    offers = [partial(_expand, alpha) for alpha in every]
+    if len(labels) > SMALL:
+        return _cycle(model, labels, offers, nearby=True)
+    return _cycle(
+        model, labels, offers + [partial(_retreat, model.costs, alpha) for alpha in every]
+    )
 
 
 @on_free_sites
 def swap(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps:
     """For each two labels in turn, share their sites between them anew."""
-    every = np.arange(model.costs.shape[1], dtype=np.int32)
-    pairs = combinations(every, 2)
-    moves = [Move(np.where(every == b, a, every), np.where(every == a, b, every)) for a, b in pairs]
-    return _cycle(model, labels, moves)
+    pairs = combinations(np.arange(model.costs.shape[1], dtype=np.int32), 2)
+    return _cycle(model, labels, [partial(_swap, *pair) for pair in pairs])
 
 
-def _cycle(model: Pairwise, labels: Ints, moves: Sequence[Move]) -> Sweeps:
-    """Repeat `moves`, each a pair of choices for every present label, until none gains."""
+def _expand(alpha: np.int32, labels: Ints, offered: Bools) -> Move:
+    return Move(labels.copy(), labels + offered * (alpha - labels))
+
+
+def _retreat(costs: Floats, alpha: np.int32, labels: Ints, offered: Bools) -> Move:
+    leaving, second = offered & (labels == alpha), labels.copy()
+    others = np.where(np.arange(costs.shape[1]) == alpha, np.inf, costs[leaving])
+    second[leaving] = others.argmin(axis=1)
+    return Move(labels.copy(), second)
+
+
+def _swap(alpha: np.int32, beta: np.int32, labels: Ints, offered: Bools) -> Move:
+    either = offered & ((labels == alpha) | (labels == beta))
+    return Move(np.where(either, alpha, labels), np.where(either, beta, labels))
+
+
+def _cycle(model: Pairwise, labels: Ints, offers: Sequence[Offer], nearby: bool = False) -> Sweeps:
+    """Make the best move of each offer in turn, until a whole round of them gains nothing."""
     changed_at = np.zeros(len(labels), np.int32)
-    clear = clear_margin(model)
-    step, gain = 0, 1.0
-    while gain:
+    everywhere, clear = np.ones(len(labels), bool), clear_margin(model)
+    step = last_change = 0
+    while step == 0 or last_change > step - len(offers) + 1:
         gain = 0.0
-        for choices in moves:
+        for offer in offers:
             step += 1
-            offered = changed_at > (step - len(moves) if step > len(moves) else -1)
-            if not offered.any():
-                continue
-            if len(labels) <= WHOLE:
-                offered[:] = True
-            elif step > len(moves):
+            offered = everywhere
+            if step > len(offers) and last_change <= step - len(offers):
+                break
+            if step > len(offers) and nearby:
+                offered = changed_at > step - len(offers)
                 _widen(model.lattice.neighbours, offered, REACH)
-            proposal = _propose(model, labels, choices, offered, clear)
+            proposal = _propose(model, labels, offer, offered, clear)
             sites = np.flatnonzero(proposal != labels)
             fall = _gain(model, labels, proposal, sites) + _label_gain(model, labels, proposal)
             if fall > 1e-7:  # never a tie, or moves would undo each other for ever
-                labels[sites], changed_at[sites] = proposal[sites], step
+                labels[sites] = proposal[sites]
+                changed_at[sites] = last_change = step
                 gain += fall
         yield Sweep(gain)
 
 
 def _propose(
-    model: Pairwise, labels: Ints, choices: Move, offered: Bools, clear: np.float32
+    model: Pairwise, labels: Ints, offer: Offer, offered: Bools, clear: np.float32
 ) -> Ints:
     refunds = np.zeros_like(model.label_costs)
     if has_label_costs(model):
-        whole = _offer(labels, choices, np.ones_like(offered))
-        refunds = np.where(_least_loss(model, whole) < model.label_costs, model.label_costs, 0)
-        offered |= refunds[labels] > 0
-    return best_move(model, _offer(labels, choices, offered), refunds, clear)
+        loss = _least_loss(model, offer(labels, np.ones_like(offered)))
+        refunds = np.where(loss < model.label_costs, model.label_costs, 0)
+        offered = offered | (refunds[labels] > 0)
+    return best_move(model, offer(labels, offered), refunds, clear)
 
 
 def _label_gain(model: Pairwise, labels: Ints, proposal: Ints) -> float:
     if not has_label_costs(model):
         return 0.0
     return label_cost(model, labels) - label_cost(model, proposal)
-
-
-@kernel
-def _offer(labels: Ints, choices: Move, offered: Bools) -> Move:
-    first, second = np.empty_like(labels), np.empty_like(labels)
-    for site in range(len(labels)):
-        label = labels[site]
-        first[site] = choices.first[label] if offered[site] else label
-        second[site] = choices.second[label] if offered[site] else label
-    return Move(first, second)
 
 
 @kernel
