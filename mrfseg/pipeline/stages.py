@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from threadpoolctl import threadpool_limits
+
 from mrfseg import intensity, metrics, space, threads
 from mrfseg.errors import InputError
 from mrfseg.pipeline.assembling import assemble
@@ -21,7 +23,7 @@ Progress = Callable[[str, int, float | None], None]  # the stage, its sweep and 
 
 def segment(subject: Subject, settings: Settings, progress: Progress | None = None) -> Segmentation:
     """Label a subject's image."""
-    with threads.limit(settings.threads):
+    with threads.limit(settings.threads), threadpool_limits(1):  # BLAS only spins on our sizes
         prepared = prepare(subject, settings)
         scan = prepared.scan
         with _about(subject.image):
