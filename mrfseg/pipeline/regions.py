@@ -11,10 +11,11 @@ from mrfseg.errors import Flag, UsageError
 from mrfseg.pipeline.assembling import assemble
 from mrfseg.pipeline.energy import Minimum
 from mrfseg.pipeline.preparing import Prepared
-from mrfseg.regions.defaults import with_defaults
 from mrfseg.result import Segmentation
 from mrfseg.scan import ClassFit, Scan
 from mrfseg.settings import Settings
+from mrfseg.solution import Solution
+from mrfseg.volume import Volume
 
 Progress = Callable[[str, int, float | None], None]
 
@@ -24,11 +25,6 @@ def segment_regions(
 ) -> Segmentation:
     """Label a prepared image with the label-cost model."""
     scan, image = prepared.scan, prepared.frame.image
-    colour = image.data.shape[3:] == (3,) and len(scan.values) == 3
-    if settings.regions == "auto":
-        picture = colour or (image.affine is None and min(image.grid) == 1)
-        kind = "objects" if picture and scan.rois is None else "tissues"
-        settings = replace(settings, regions=kind)
     if scan.rois is not None:
         fit = intensity.fit_classes(scan, settings)
         minimum = minimise_label_costs(scan, fit, settings, progress)
@@ -37,11 +33,10 @@ def segment_regions(
         raise UsageError(
             "the label-cost model finds its own regions; leave out --prior or add --roi"
         )
-    settings = with_defaults(scan.sites, settings)
     values = np.stack([channel[scan.window][scan.sites] for channel in scan.values], axis=1)
-    solution = regions.find_regions(scan, values, colour, settings, _counting(progress))
-    minimum = Minimum(solution, solution.labels, {}, replace(settings, solver=solution.solver))
-    return assemble(prepared, _summary(values, solution.labels), minimum)
+    kind = _kind(image, scan, values)
+    minimum = _minimum(*regions.find_regions(scan, values, kind, settings, _counting(progress)))
+    return assemble(prepared, _summary(values, minimum.classes), minimum)
 
 
 def minimise_label_costs(
@@ -50,8 +45,23 @@ def minimise_label_costs(
     """Label the scan's sites with known classes, any of which may go unused."""
     if settings.solver == "split":
         raise UsageError("split finds its own regions; leave out --roi or choose another solver")
-    settings = with_defaults(scan.sites, settings)
-    solution = regions.label_classes(scan, fit.values, fit.costs, settings, _counting(progress))
+    steps = _counting(progress)
+    return _minimum(*regions.label_classes(scan, fit.values, fit.costs, settings, steps))
+
+
+def _kind(image: Volume, scan: Scan, values: Floats) -> str:
+    """Tell photographs from scans. A slice saved as a picture still has dark air around it."""
+    if image.data.shape[3:] == (3,) and len(scan.values) == 3:
+        return "colour"
+    if image.affine is not None or min(image.grid) > 1:
+        return "scan"
+    plane = np.atleast_2d(scan.values[0].squeeze())
+    rim = np.r_[plane[0], plane[-1], plane[:, 0], plane[:, -1]]
+    low, high = values[:, 0].min(), values[:, 0].max()
+    return "scan" if np.quantile(rim, 0.6) < low + (high - low) / 8 else "grey"
+
+
+def _minimum(solution: Solution, settings: Settings) -> Minimum:
     return Minimum(solution, solution.labels, {}, replace(settings, solver=solution.solver))
 
 

@@ -17,7 +17,7 @@ _RAYS = 7200
 
 
 class Boundaries(NamedTuple):
-    """The graph of sites. An edge weighs its length * (elastic + beta * its ends' mean flatness)."""
+    """The graph of sites. An edge weighs length * (elastic + beta * its ends' mean calm)."""
 
     graph: Graph
     directions: Labels  # (edges,)
@@ -41,8 +41,8 @@ def boundaries(scan: Scan, scaled: Floats, settings: Settings) -> tuple[Boundari
     spacing = scan.spacing / np.exp(np.log(scan.spacing[grid.offsets.any(axis=0)]).mean())
     smooth = features.smoothed(scaled, scan.sites, scale.blur / spacing)
     steps = np.linalg.norm(grid.offsets * spacing, axis=1)
-    flatness = 1 / (1 + features.contrast(smooth, grid.neighbours, steps) / scale.edge)
-    prices = elastic + (settings.beta or 0.0) * flatness
+    calm = 1 / (1 + features.contrast(smooth, grid.neighbours, steps) / scale.edge)
+    prices = elastic + (settings.beta or 0.0) * calm
 
     lengths, edges = crofton(grid.offsets, spacing), np.count_nonzero(grid.neighbours >= 0) // 2
     graph = Graph(len(prices), np.empty((edges, 2), np.int32), np.empty(edges, np.float32))

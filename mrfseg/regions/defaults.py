@@ -1,4 +1,4 @@
-"""Default weights, for objects in a picture and for tissues in a scan."""
+"""Default weights, for objects in a picture, tissues in a scan, and flat regions under noise."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,7 +22,8 @@ class Scale(NamedTuple):
 # For a picture of SIDE x SIDE. Boundaries grow with the side and data costs with its square.
 OBJECTS = Scale(beta=90, elastic=8, label_cost=0.003, blur=1.5, edge=0.4, width=6, patches=2000)
 SIDE = 400
-TISSUES = Scale(beta=1.5, elastic=0.5, label_cost=0.02, blur=0.7, edge=1, width=3, patches=4000)
+TISSUES = Scale(beta=1.5, elastic=0.3, label_cost=0.015, blur=0.7, edge=1, width=5, patches=4000)
+FLAT = Scale(beta=3, elastic=1.5, label_cost=0.003, blur=1, edge=1, width=2, patches=2000)
 LARGEST_TISSUE_PATCH = 128  # voxels, on average
 LEAST_LABEL_COST = 30.0  # nats: what a model could gain by fitting a small image's noise
 
@@ -30,6 +31,8 @@ LEAST_LABEL_COST = 30.0  # nats: what a model could gain by fitting a small imag
 def scale_of(sites: Bools, settings: Settings) -> Scale:
     """Return the scale for the voxels to label."""
     count = int(sites.sum())
+    if settings.regions == "flat":
+        return FLAT
     if settings.regions != "objects":
         return TISSUES._replace(patches=max(TISSUES.patches, count // LARGEST_TISSUE_PATCH))
     zoom = count ** (1 / _dimensions(sites)) / SIDE

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrfseg.arrays import Bools, Doubles, Floats, Ints
 from mrfseg.jit import kernel
@@ -15,11 +16,16 @@ SAMPLE = 20_000
 OPPONENTS = np.array([[0.3, 0.6, 0.1], [1.6, -1.6, 0.0], [0.6, 0.6, -1.2]], np.float32)
 
 
-def sample(rows: np.ndarray) -> np.ndarray:
-    """Return some rows from all over. A fixed stride could follow one column of an image."""
-    if len(rows) <= SAMPLE:
-        return rows
-    return rows[np.sort(np.arange(SAMPLE) * 0.6180339887498949 % 1 * len(rows)).astype(np.intp)]
+def picks(count: int) -> NDArray[np.intp]:
+    """Return some site numbers from all over. A fixed stride could follow one column."""
+    if count <= SAMPLE:
+        return np.arange(count)
+    return np.sort(np.arange(SAMPLE) * 0.6180339887498949 % 1 * count).astype(np.intp)
+
+
+def sample(rows: Floats) -> Floats:
+    """Return enough rows to estimate their distribution."""
+    return rows[picks(len(rows))]
 
 
 def scaled(values: Floats, colour: bool) -> Floats:

@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Floats
+from mrfseg.arrays import Floats, Ints
 from mrfseg.errors import InputError
 from mrfseg.jit import Stopwatch
 from mrfseg.models.graphs import graph_model
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
 from mrfseg.regions.boundaries import Boundaries, boundaries
-from mrfseg.regions.defaults import scale_of
+from mrfseg.regions.defaults import scale_of, with_defaults
 from mrfseg.regions.energy import Energy
+from mrfseg.regions.flatness import is_flat
 from mrfseg.regions.merging import patches
 from mrfseg.regions.search import Search
 from mrfseg.scan import Scan
@@ -22,53 +24,71 @@ from mrfseg.solution import Solution
 from mrfseg.solvers import solve
 
 
-def find_regions(
-    scan: Scan, values: Floats, colour: bool, settings: Settings, progress: Callable[[int], None]
-) -> Solution:
-    """Find regions and their models, numbered from dark to bright.
+class Problem(NamedTuple):
+    """The energy of one image."""
 
-    `values` is (sites, channels), red, green and blue if `colour`. `settings` hold every weight.
-    """
+    sites: Energy
+    coarse: Energy  # the same, over patches
+    patches: Ints  # each site's patch
+    boundaries: Boundaries
+    settings: Settings  # with every weight filled in
+
+
+def pose(scan: Scan, values: Floats, kind: str, settings: Settings) -> Problem:
+    """Return the energy for (sites, channels) values, of the `kind` colour, grey or scan."""
+    scaled = features.scaled(values, kind == "colour")
+    shades = palette(scaled)
+    codes = nearest(scaled, shades)
+
+    def looking_for(regions: str) -> Problem:
+        used = with_defaults(scan.sites, replace(settings, regions=regions))
+        scale = scale_of(scan.sites, used)
+        borders, smooth = boundaries(scan, scaled, used)
+        sites = Energy(borders.graph, codes, Appearance(shades, scale.width), used.label_cost or 0)
+        groups = patches(sites.graph, smooth, scale.patches)
+        return Problem(sites, sites.grouped(groups), groups, borders, used)
+
+    if settings.regions != "auto":
+        return looking_for(settings.regions)
+    problem = looking_for("tissues" if kind == "scan" else "objects")
+    if not is_flat(problem.sites, problem.coarse, problem.patches, values):
+        return problem
+    del problem  # so that two are never in memory
+    return looking_for("flat")
+
+
+def find_regions(
+    scan: Scan, values: Floats, kind: str, settings: Settings, progress: Callable[[int], None]
+) -> tuple[Solution, Settings]:
+    """Return regions numbered from dark to bright, and the settings that were used."""
+    sites, coarse, groups, borders, settings = pose(scan, values, kind, settings)
     count = None if settings.classes == "auto" else int(settings.classes)
-    energy, borders, smooth = describe(scan, values, colour, settings)
+    search, trace = Search(sites, coarse, groups, settings, count), []
     with Stopwatch() as watch:
-        most = max(scale_of(scan.sites, settings).patches, 8 * (count or 0))
-        groups = patches(energy.graph, smooth, most)
-        del smooth
-        search, trace = Search(energy, groups, settings, count), []
         for state in search.run():
             trace.append(state.energy)
             progress(len(trace))
     if count and len(state.models) < count:
-        raise InputError(f"it has too few distinct values for {count} regions; lower --classes")
+        raise InputError(f"it has too little detail for {count} regions; lower --classes")
 
-    brightness = state.counts @ energy.appearance.shades[:, 0] / state.counts.sum(axis=1)
+    brightness = state.counts @ sites.appearance.shades[:, 0] / state.counts.sum(axis=1)
     labels = np.argsort(np.argsort(brightness, kind="stable")).astype(np.uint8)[state.labels]
     data, boundary, label = state.parts
     parts = {"data": data, "prior": boundary + label, **borders.parts(labels), "label": label}
     solver = "expansion" if settings.solver == "auto" else settings.solver
     reason = "converged" if search.converged else "sweep limit"
-    return Solution(labels, parts, trace, solver, reason, watch.seconds)
-
-
-def describe(
-    scan: Scan, values: Floats, colour: bool, settings: Settings
-) -> tuple[Energy, Boundaries, Floats]:
-    """Return the energy over sites, its boundary terms, and the smoothed features."""
-    scaled = features.scaled(values, colour)
-    shades = palette(scaled)
-    codes = nearest(scaled, shades)
-    borders, smooth = boundaries(scan, scaled, settings)
-    appearance = Appearance(shades, scale_of(scan.sites, settings).width)
-    return Energy(borders.graph, codes, appearance, settings.label_cost or 0.0), borders, smooth
+    return Solution(labels, parts, trace, solver, reason, watch.seconds), settings
 
 
 def label_classes(
     scan: Scan, values: Floats, costs: Floats, settings: Settings, progress: Callable[[int], None]
-) -> Solution:
+) -> tuple[Solution, Settings]:
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
+    regions = "tissues" if settings.regions == "auto" else settings.regions
+    settings = with_defaults(scan.sites, replace(settings, regions=regions))
     borders, _ = boundaries(scan, features.scaled(values, colour=False), settings)
     graph = borders.graph
-    model = graph_model(costs, graph.ends, None, graph.weights, settings.label_cost or 0.0)
+    model = graph_model(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
     solution = solve(model, settings, progress=progress)
-    return replace(solution, parts={"label": 0.0} | solution.parts | borders.parts(solution.labels))
+    parts = {"label": 0.0} | solution.parts | borders.parts(solution.labels)
+    return replace(solution, parts=parts), settings

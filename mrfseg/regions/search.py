@@ -26,6 +26,7 @@ class Search:
     """One minimisation. Each state that `run` yields has no more energy than the one before."""
 
     sites: Energy
+    coarse: Energy  # the same, over patches
     patches: Ints  # each site's patch
     settings: SolverSettings
     count: int | None = None  # the number of regions, if that is fixed
@@ -33,7 +34,7 @@ class Search:
 
     def run(self) -> Iterator[State]:
         """Yield states on patches, and last on sites."""
-        coarse = self.sites.grouped(self.patches)
+        coarse = self.coarse
         for state in self._starts(coarse):
             yield state
         pinned = self._pinned(coarse, state)
@@ -67,7 +68,7 @@ class Search:
         self.converged = False
 
     def _pinned(self, coarse: Energy, state: State) -> Bools:
-        """Return the patches that keep a fixed number of regions in use: each one's most typical."""
+        """Return each region's most typical patch, which holds a fixed number of them in use."""
         pinned = np.zeros(len(state.labels), bool)
         if self.count:
             costs = coarse.costs(state.models)

@@ -11,9 +11,8 @@ class RegionSettings(Options):
 
     regions: str = option(
         "auto",
-        "What the label-cost model's default weights look for. "
-        "auto is objects in a picture, tissues in a scan.",
-        choices=("auto", "objects", "tissues"),
+        "What the label-cost model's default weights look for. auto judges from the image.",
+        choices=("auto", "objects", "tissues", "flat"),
     )
     elastic: float | None = option(
         None, "The cost of a voxel's length of boundary (label-cost model).", within=(0, 1e6)

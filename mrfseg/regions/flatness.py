@@ -1,0 +1,36 @@
+"""Is an image flat regions under independent noise, as a chart or a simple phantom is?
+
+If so, every voxel is fresh evidence and light weights find the smallest and faintest regions.
+In a photograph or a scan, the same weights would cut shading and texture into pieces.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrfseg.arrays import Floats, Ints
+from mrfseg.regions.energy import Energy
+from mrfseg.regions.features import picks
+from mrfseg.regions.merging import merge
+
+REGIONS = 12
+WEIGHT = 0.3  # of an average edge between sites, while finding those regions
+LAG = 3  # sites: far enough to be clear of what interpolation does to noise
+AGREEMENT = 0.1  # photographs and brains show 0.2 or more
+
+
+def is_flat(sites: Energy, coarse: Energy, patches: Ints, values: Floats) -> bool:
+    """Return whether nearby voxels stray from their region's median independently."""
+    if len(values) <= LAG or not sites.graph.weights.any():
+        return False
+    weights = coarse.graph.weights * np.float32(WEIGHT / sites.graph.weights.mean())
+    labels = merge(replace(coarse, graph=coarse.graph._replace(weights=weights)), REGIONS, REGIONS)
+    first = picks(len(values) - LAG)
+    pairs = np.array([first, first + LAG])
+    regions, levels = labels[patches[pairs]], values[pairs].sum(axis=2, dtype=float)
+    signs = np.zeros(pairs.shape)
+    for region in np.unique(regions):
+        inside = regions == region
+        signs[inside] = np.sign(levels[inside] - np.median(levels[inside]))
+    products = signs.prod(axis=0)[regions[0] == regions[1]]
+    return bool(products.sum() < AGREEMENT * (np.abs(products).sum() + len(products) / 20))
