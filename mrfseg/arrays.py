@@ -6,5 +6,6 @@ from numpy.typing import NDArray
 Bools = NDArray[np.bool_]
 Doubles = NDArray[np.float64]
 Floats = NDArray[np.float32]
+Indices = NDArray[np.intp]
 Ints = NDArray[np.int32]
 Labels = NDArray[np.uint8]

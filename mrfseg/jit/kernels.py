@@ -17,7 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Reordering sums lets them vectorise. Infinities and NaNs keep their meaning.
 OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
 # Without reference counts, which cost more than the work of a small function.
-INLINED = {**OPTIONS, "forceinline": True, "_nrt": False}
+INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "_nrt": False}
 
 
 def kernel(function: Function, **options: Any) -> Function:

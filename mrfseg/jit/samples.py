@@ -55,7 +55,7 @@ def load(_: Any, array: Any, start: Any, width: Any) -> Any:
     lanes = Lanes(array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values[:2], lanes), align=1)
+        return builder.load(_address(context, builder, array, values[0], values[1], lanes), align=1)
 
     return lanes(array, types.intp, width), emit
 
@@ -66,7 +66,7 @@ def store(_: Any, array: Any, start: Any, values: Any) -> Any:
     lanes = Lanes(array.dtype, values.width)
 
     def emit(context: Any, builder: Any, _: Any, operands: Any) -> None:
-        address = _address(context, builder, array, *operands[:2], lanes)
+        address = _address(context, builder, array, operands[0], operands[1], lanes)
         builder.store(context.cast(builder, operands[2], values, lanes), address, align=1)
 
     return types.void(array, types.intp, values), emit
@@ -146,15 +146,15 @@ def _compiles(function: Any, signature: tuple[Any, ...]) -> bool:
     return True
 
 
-def constant(name: str) -> Callable[[Any], bool]:
-    """Return `get(model)`, which reads a flag of a named tuple's class while compiling."""
+def instance_test(kind: type) -> Callable[[Any], bool]:
+    """Return `test(value)`: `isinstance(value, kind)` for a named tuple, usable in a kernel."""
 
-    def get(model: Any) -> bool:
-        return getattr(model, name, False)
+    def test(value: Any) -> bool:
+        return isinstance(value, kind)
 
-    @overload(get, jit_options=INLINED, strict=False)
-    def compile_get(model: Any) -> Any:
-        value = getattr(model.instance_class, name, False)
-        return lambda model: value
+    @overload(test, jit_options=INLINED, strict=False)
+    def compile_test(value: Any) -> Any:
+        answer = issubclass(value.instance_class, kind)
+        return lambda value: answer
 
-    return get
+    return test

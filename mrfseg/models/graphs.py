@@ -1,6 +1,6 @@
 """Pairwise models from lists of edges, or from arrays on a grid."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,7 +15,7 @@ from mrfseg.models.pairwise import Pairwise, pairwise
 def grid_model(
     costs: ArrayLike,
     table: ArrayLike | None = None,
-    weights: float | Sequence[ArrayLike] = 1.0,
+    weights: Any = 1.0,
     label_costs: ArrayLike = 0.0,
 ) -> Pairwise:
     """Return the model on a 2-D or 3-D grid whose face pairs cost weight * table[a, b].
@@ -27,15 +27,15 @@ def grid_model(
     if len(shape) not in (2, 3):
         raise InputError(f"costs must be (rows, columns[, slices], labels), not {np.shape(costs)}")
     grid = lattice(np.ones(shape, bool))
-    if np.isscalar(weights):
-        return pairwise(costs, grid, table, weights * grid.weights, label_costs)
+    if isinstance(weights, int | float | np.number):
+        return pairwise(costs, grid, table, float(weights) * grid.weights, label_costs)
     expected = [tuple(np.subtract(shape, step).tolist()) for step in np.eye(len(shape), dtype=int)]
-    if [np.shape(each) for each in weights] != expected:  # type: ignore[union-attr]
+    if [np.shape(each) for each in weights] != expected:
         raise InputError(f"weights must be one number, or arrays of the shapes {expected}")
     columns = []
     for offset in grid.offsets:  # a pair's weight stands at both its ends
         padding = [(int(step < 0), int(step > 0)) for step in offset]
-        columns.append(np.pad(weights[np.flatnonzero(offset)[0]], padding).ravel())  # type: ignore[index]
+        columns.append(np.pad(weights[np.flatnonzero(offset)[0]], padding).ravel())
     return pairwise(costs, grid, table, np.column_stack(columns), label_costs)
 
 

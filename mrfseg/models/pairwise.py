@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from mrfseg.arrays import Doubles, Floats
 from mrfseg.errors import InputError
 from mrfseg.jit.graph import inline
+from mrfseg.jit.samples import instance_test
 from mrfseg.lattice import Lattice
 
 MAX_LABELS = 256
@@ -21,8 +22,6 @@ class Pairwise(NamedTuple):
     weights: Floats  # (sites, directions), or one row for all sites
     tables: Floats  # (2, labels, labels): [own label, neighbour's] for earlier, later neighbours
     label_costs: Doubles  # (labels,): paid once for each label in use
-
-    pairwise = True  # type: ignore[misc]
 
     def prior(self, labels: Any, site: int) -> Any:
         neighbours = self.lattice.neighbours
@@ -47,6 +46,10 @@ class Potts(Pairwise):
             other = other if other >= 0 else site
             total += weight(self.weights, site, direction) * (labels[other] != own)
         return total
+
+
+# A pair belongs to its earlier site, so solvers have fewer terms to sum.
+is_pairwise = instance_test(Pairwise)
 
 
 @inline
@@ -83,7 +86,9 @@ def pairwise(
     table = differ if table is None else np.asarray(table, np.float32)
     if table.shape != differ.shape or not np.isfinite(table).all():
         raise InputError(f"the table must be {count} x {count} and finite, not {table.shape}")
-    weights = np.atleast_2d(np.require(lattice.weights if weights is None else weights, "f4", "CW"))
+    weights = np.atleast_2d(
+        np.require(lattice.weights if weights is None else weights, "f4", ["C", "W"])
+    )
     if weights.shape not in (lattice.neighbours.shape, (1, len(lattice.weights))):
         raise InputError(f"weights must be {lattice.neighbours.shape} or one row of that")
     label_costs = np.zeros(count) + np.asarray(label_costs, float)
@@ -95,7 +100,7 @@ def pairwise(
 
 def checked_costs(costs: ArrayLike, lattice: Lattice) -> Floats:
     """Return costs as the kernels need them: one C-ordered row of finite float32 for each site."""
-    costs = np.require(costs, np.float32, "CW")
+    costs = np.require(costs, np.float32, ["C", "W"])
     sites = len(lattice.neighbours)
     if not sites or costs.ndim < 2 or costs.size != sites * costs.shape[-1]:
         raise InputError(f"expected a row of costs for each of {sites} sites, not {costs.shape}")

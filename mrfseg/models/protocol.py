@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfseg.arrays import Floats, Ints
 from mrfseg.jit.graph import kernel
-from mrfseg.jit.samples import constant, method
+from mrfseg.jit.samples import method
 from mrfseg.lattice import Lattice
 from mrfseg.threads import parallel, spans
 
@@ -34,8 +34,6 @@ class Model(Protocol):
 
 
 prior = method("prior")
-# Set on classes whose terms are pairs, each owned by its earlier site. It only saves work.
-is_pairwise = constant("pairwise")
 
 
 def energy_parts(model: Model, labels: Ints) -> dict[str, float]:

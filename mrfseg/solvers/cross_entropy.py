@@ -141,7 +141,7 @@ def improve(
         if block.best[slot] != block.old[slot]:
             changed = awake[block.sites[slot]] = True
             wake_around(model, block.sites[slot], awake)
-    return before - least if changed else 0.0
+    return float(before - least) if changed else 0.0
 
 
 @inline

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import maxflow
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints
+from mrfseg.arrays import Bools, Doubles, Ints
 from mrfseg.jit.graph import inline, kernel
 from mrfseg.models.pairwise import Pairwise, weight
 from mrfseg.solvers.sweeps import over_slabs

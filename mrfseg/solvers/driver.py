@@ -5,13 +5,14 @@ from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from itertools import accumulate, islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from mrfseg.arrays import Floats, Ints, Labels
 from mrfseg.jit import Stopwatch
 from mrfseg.jit.graph import kernel
+from mrfseg.models.pairwise import Pairwise
 from mrfseg.models.protocol import Model, energy, energy_parts, has_label_costs, resolution
 from mrfseg.settings.solver import SolverSettings
 from mrfseg.solution import Solution
@@ -69,7 +70,7 @@ def solve(
         total = parts["data"] + parts["prior"]
         bound = None if last.gap is None else total - last.gap
         if settings.certify and bound is None:
-            bound = lower_bound(model, total)
+            bound = lower_bound(cast(Pairwise, model), total)
 
     stop_reason = "sweep limit" if len(gains) == settings.sweeps else "converged"
     if bound is not None:

@@ -29,6 +29,7 @@ class Effort(NamedTuple):
 
 EFFORT = {2: Effort(4, 0.6, 1.2), 3: Effort(3, 0.3, 0.9)}  # by dimension
 VISITS = 3
+GOLDEN = 0.382  # slabs move by this share of their size, so no border stays put for two passes
 # The first distribution has this temperature, and leans this far away from the present labels,
 # which ICM has tried already. Both are shares of the swing too.
 HEAT, LEAN = 0.45, 0.6
@@ -63,9 +64,10 @@ def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
     def search_slab(seed: int, start: int, stop: int) -> float:
         return _pass(model, field, doubt, new_block(model, size, search), search, seed, start, stop)
 
+    shift = random.random()
     while visits.any() or field.awake.any():
         taken[:] = False
-        seed, shift = int(random.integers(2**62)), random.random()
+        seed, shift = int(random.integers(2**62)), (shift + GOLDEN) % 1
         gain += over_slabs(partial(search_slab, seed), model.lattice, shift)
         np.putmask(visits, field.awake, patience)
         yield Sweep(gain + conditionals.sweep())

@@ -8,7 +8,8 @@ import numpy as np
 from mrfseg.arrays import Bools, Floats, Ints, Labels
 from mrfseg.jit.graph import inline, kernel
 from mrfseg.jit.samples import NARROW, Narrow, store
-from mrfseg.models.protocol import Model, is_pairwise, prior
+from mrfseg.models.pairwise import is_pairwise
+from mrfseg.models.protocol import Model, prior
 from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.sweeps import Sweep, Sweeps, over_slabs, random_bits, wake
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints
+from mrfseg.arrays import Bools, Doubles, Floats, Indices, Ints
 from mrfseg.jit.graph import kernel
 from mrfseg.models.pairwise import Pairwise, clear_margin, weight
 from mrfseg.models.protocol import has_label_costs, label_cost
@@ -140,8 +140,8 @@ def _least_loss(model: Pairwise, move: Move) -> Doubles:
 
 
 @kernel
-def _gain(model: Pairwise, old: Ints, new: Ints, sites: Ints) -> float:
-    """Return by how much the data and pair terms fall from `old` to `new`, which differ at `sites`."""
+def _gain(model: Pairwise, old: Ints, new: Ints, sites: Indices) -> float:
+    """Return the fall in the data and pair terms from `old` to `new`, which differ at `sites`."""
     directions = model.lattice.neighbours.shape[1]
     gain = 0.0
     for site in sites:

@@ -24,8 +24,9 @@ def solve(
     its shape; otherwise there is one for each voxel of the mask, in C order.
     """
     model = model._replace(costs=checked_costs(model.costs, model.lattice))
-    if not type(model).__module__.startswith("mrfseg."):
-        model = _uniquely_named(type(model))(*model)
+    kind: type = type(model)
+    if not kind.__module__.startswith("mrfseg."):
+        model = _uniquely_named(kind)(*model)
     sites, count = model.costs.shape
     first = None if start is None else np.ravel(start)
     if first is not None and not (len(first) == sites and np.isin(first, range(count)).all()):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Floats, Ints
+from mrfseg.arrays import Floats, Indices, Ints
 from mrfseg.jit.graph import kernel
 from mrfseg.models.pairwise import Pairwise, clear_margin, weight
 from mrfseg.models.protocol import has_label_costs
@@ -21,7 +21,7 @@ class Reduction(NamedTuple):
     """A smaller model with the same minimum, up to a constant."""
 
     fixed: Ints  # (sites,): each site's label in one optimum; negative for a free site
-    free: Ints  # the sites that are left
+    free: Indices  # the sites that are left
     model: Pairwise  # over those, with their fixed neighbours folded into the costs
 
 
@@ -125,7 +125,13 @@ def _fix_by_support(
 
 @kernel
 def _gather(
-    model: Pairwise, fixed: Ints, free: Ints, costs: Floats, neighbours: Ints, start: int, stop: int
+    model: Pairwise,
+    fixed: Ints,
+    free: Indices,
+    costs: Floats,
+    neighbours: Ints,
+    start: int,
+    stop: int,
 ) -> int:
     """Fill rows of the smaller model, where a free site's number is ~fixed; return their span."""
     directions = neighbours.shape[1]
