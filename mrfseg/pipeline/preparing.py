@@ -18,7 +18,7 @@ from mrfseg.settings import Settings
 from mrfseg.volume import Volume
 
 _BYTES_PER_SITE = 100  # the least that any model and solver take
-_STRIPPED = 0.01  # a channel with more zeros than this share was stripped more tightly
+_STRIPPED = 0.01  # an image with more zeros than this share of the mask was stripped more tightly
 
 
 class Lesion(NamedTuple):
@@ -90,17 +90,26 @@ def _region(subject: Subject, layers: list[Volume], settings: Settings) -> tuple
     image, flags = layers[0], []
     if subject.mask is not None:
         region = as_region(space.align(subject.mask, image))
+        if settings.model != "label-cost" and (count := _many(region & ~_non_zero(image), region)):
+            message = f"The image is zero in {count:,} voxels of the mask, which count as tissue."
+            flags.append(Flag("loose-mask", message))
     elif settings.model == "label-cost":
         region = _finite(image)
     else:
         region = _finite(image) & _non_zero(image)
         for channel in layers[1:]:
             blank = region & ~_non_zero(channel)
-            if (count := np.count_nonzero(blank)) > _STRIPPED * np.count_nonzero(region):
+            if count := _many(blank, region):
                 region &= ~blank
                 message = f"{count:,} voxels were left out because {channel.name} is zero there."
                 flags.append(Flag("channel-coverage", message))
     return region if image.opaque is None else region & image.opaque, flags
+
+
+def _many(blank: Bools, region: Bools) -> int:
+    """Return the number of blank voxels if they are too many for noise, else 0."""
+    count = int(np.count_nonzero(blank))
+    return count if count > _STRIPPED * np.count_nonzero(region) else 0
 
 
 def _finite(volume: Volume) -> Bools:

@@ -140,6 +140,12 @@ def test_a_stripped_scan_serves_as_a_mask(brain, plain, clean, peak):
     np.testing.assert_array_equal(plain(brain.image, mask=mask).labels.data, clean)
 
 
+def test_a_mask_that_reaches_into_the_zero_background_is_flagged(brain, plain):
+    for mask, flagged in [(brain.mask, False), (ndimage.binary_dilation(brain.mask.data), True)]:
+        codes = [flag.code for flag in plain(brain.image, mask=mask).flags]
+        assert ("loose-mask" in codes) == flagged
+
+
 def test_files_in_other_axis_orders(brain, plain, clean):
     mask, roi, truth = (
         volume.to_nibabel().as_reoriented(turns)
