@@ -12,11 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
-
-import psutil
 
 from mrfseg import io
 from mrfseg.phantom import make_phantom
@@ -27,7 +26,7 @@ TWO_MM, ONE_MM, TENFOLD = (88, 104, 88), (176, 208, 176), (379, 448, 379)
 
 class Run(NamedTuple):
     seconds: float
-    megabytes: dict[int, float]  # the peak over all its processes, by the results done so far
+    megabytes: dict[int, float]  # the peak so far, by the number of results done
 
 
 def phantoms(folder, shape, count):
@@ -39,39 +38,39 @@ def phantoms(folder, shape, count):
     return paths
 
 
-def segment(images, *options, watch=False):
-    """Time a run into a new folder. Watching its memory costs some time."""
+def segment(images, *options):
+    """Time a run into a new folder, and follow its memory."""
     out = Path(tempfile.mkdtemp(dir=images[0].parent))
     started, megabytes = time.perf_counter(), {}
-    process = psutil.Popen([*SEGMENT, *images, *options, "-o", out])
-    while watch and process.poll() is None:
-        done = len(list(out.glob("*_report.json")))
-        try:
-            used = sum(each.memory_info().rss for each in [process, *process.children()]) / 1e6
-        except psutil.NoSuchProcess:
-            continue
-        megabytes[done] = max(megabytes.get(done, 0), used)
-        time.sleep(0.01)
-    if process.wait():
+    process = subprocess.Popen([*SEGMENT, *images, *options, "-o", out])
+    while process.poll() is None:
+        with suppress(OSError, IndexError):  # it has just ended
+            megabytes[len(list(out.glob("*_report.json")))] = peak(process.pid)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(0.02 if len(images) == 1 else 0.2)
+    if process.returncode:
         sys.exit("the run failed")
     return Run(time.perf_counter() - started, megabytes)
+
+
+def peak(pid):
+    """Return the high-water marks of a process and its children, summed, in MB (Linux)."""
+    own = int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) * 1024e-6
+    return own + sum(map(peak, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
 
 
 def hundred(folder):
     images = phantoms(folder, TWO_MM, 100)
     single = median(segment([image]).seconds for image in images[:8])
-    tiny = phantoms(folder, (32, 32, 32), 1)
-    start_up = median(segment(tiny).seconds for _ in range(5))
-    each = segment(images).seconds / len(images)
-    memory = segment(images, watch=True).megabytes
-    early, late = (
-        max(used for done, used in memory.items() if first <= done < first + 10)
-        for first in (10, 90)
-    )
+    [tiny], rois = phantoms(folder, (32, 32, 1), 1), folder / "rois.nii.gz"
+    rois.write_bytes(io.encode(make_phantom((32, 32, 1)).rois))
+    start_up = median(segment([tiny], "--roi", rois, "--no-bias").seconds for _ in range(5))
+    batch = segment(images)
+    early, late = (max(mb for done, mb in batch.megabytes.items() if done < n) for n in (12, 100))
     yield "A single run on a 2 mm brain", f"{single:.2f} s"
-    yield "Its start-up (a run on 32 x 32 x 32 voxels)", f"{start_up:.2f} s"
-    yield "A scan among 100", f"{each:.2f} s, against {single - start_up:.2f} s"
-    yield "Peak memory over scans 11 to 20 and 91 to 100", f"{early:.0f} MB and {late:.0f} MB"
+    yield "Start-up: a run with ROIs on 32 x 32 pixels", f"{start_up:.2f} s"
+    yield "A scan among 100", f"{batch.seconds / 100:.2f} s, against {single - start_up:.2f} s"
+    yield "Peak memory after 12 scans and after 100", f"{early:.0f} MB and {late:.0f} MB"
 
 
 def jobs(folder):
@@ -83,7 +82,7 @@ def jobs(folder):
 
 
 def kills(folder, times=20):
-    images, moments = phantoms(folder, TWO_MM, 100), random.Random(0)
+    images, moments = phantoms(folder, TWO_MM, 60), random.Random(0)
     calm, out = folder / "calm", folder / "killed"
     command = [*SEGMENT, *images, "--jobs", "2", "--resume", "-o"]
     subprocess.run([*command, calm], check=True)
@@ -107,7 +106,7 @@ def kills(folder, times=20):
         drafts += any(out.glob(".*"))
     subprocess.run([*command, out], check=True)
     names = [{path.name for path in each.iterdir()} for each in (calm, out)]
-    yield "Kills of a batch of 100", f"{killed}, of which {drafts} left drafts"
+    yield "Kills of a batch of 60", f"{killed}, of which {drafts} left drafts"
     yield "Partial or differing volumes seen after a kill", str(partial)
     yield (
         "Files that differ, lack or linger at the end",
@@ -123,10 +122,8 @@ def _seconds_between(folder):
 def size(folder):
     figures = []
     for shape in (ONE_MM, TENFOLD):
-        images = phantoms(folder, shape, 1)
-        figures.append(
-            (segment(images).seconds, max(segment(images, watch=True).megabytes.values()))
-        )
+        run = segment(phantoms(folder, shape, 1))
+        figures.append((run.seconds, max(run.megabytes.values())))
         yield " x ".join(map(str, shape)) + " voxels", "{:.1f} s, {:.0f} MB".format(*figures[-1])
     growth = (large / small for small, large in zip(*figures, strict=True))
     yield "Growth at ten times the voxels", "{:.1f} in time, {:.1f} in memory".format(*growth)
