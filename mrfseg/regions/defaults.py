@@ -20,7 +20,7 @@ class Scale(NamedTuple):
 
 
 # For a picture of SIDE x SIDE. Boundaries grow with the side and data costs with its square.
-OBJECTS = Scale(beta=90, elastic=8, label_cost=0.003, blur=1.5, edge=0.4, width=6, patches=2000)
+OBJECTS = Scale(beta=120, elastic=10, label_cost=0.003, blur=1.5, edge=0.4, width=7, patches=2000)
 SIDE = 400
 TISSUES = Scale(beta=1.5, elastic=0.3, label_cost=0.015, blur=0.7, edge=1, width=5, patches=4000)
 FLAT = Scale(beta=3, elastic=1.5, label_cost=0.003, blur=1, edge=1, width=2, patches=2000)

@@ -24,7 +24,7 @@ def is_flat(sites: Energy, coarse: Energy, patches: Ints, values: Floats) -> boo
     if len(values) <= LAG or not sites.graph.weights.any():
         return False
     weights = coarse.graph.weights * np.float32(WEIGHT / sites.graph.weights.mean())
-    labels = merge(replace(coarse, graph=coarse.graph._replace(weights=weights)), REGIONS, REGIONS)
+    labels = merge(replace(coarse, graph=coarse.graph._replace(weights=weights)), REGIONS)
     first = picks(len(values) - LAG)
     pairs = np.array([first, first + LAG])
     regions, levels = labels[patches[pairs]], values[pairs].sum(axis=2, dtype=float)

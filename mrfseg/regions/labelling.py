@@ -18,10 +18,11 @@ def relabel(energy: Energy, state: State, free: Bools, settings: SolverSettings)
     costs = energy.costs(state.models, nodes)
     costs -= allegiance(energy.graph, nodes, state.labels, regions)
     costs -= costs.min(axis=1, keepdims=True)
-    label_costs = np.full(regions, energy.label_cost)
-    label_costs[state.labels[~free]] = 0  # paid whatever the free nodes do
+    # Single sites are too many to empty a region by one move, and without label costs the
+    # solvers can set most of them aside.
+    label_cost = energy.label_cost if free.all() and energy.content.ndim == 2 else 0.0
     graph = within(energy.graph, nodes)
-    model = graph_model(costs, graph.ends, None, graph.weights, label_costs)
+    model = graph_model(costs, graph.ends, None, graph.weights, label_cost)
     labels = state.labels.copy()
     labels[nodes] = solve(model, settings, labels[nodes]).labels
     moved = energy.state(labels, state.models)

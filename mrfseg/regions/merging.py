@@ -11,7 +11,8 @@ from mrfseg.regions.graph import Graph, contract, join, totals
 from mrfseg.solvers.sweeps import random_bits
 from mrfseg.threads import parallel, spans
 
-FEW = 40  # so few regions merge a pair at a time, whether or not they touch
+# The most regions that are found unasked. So few merge a pair at a time, touching or not.
+FEW = 40
 TINY = np.float32(1e-3)
 
 
@@ -42,23 +43,23 @@ def _ward(ends: Ints, weights: Floats, sums: Floats, prices: Floats, start: int,
         prices[edge] = square * size / (weights[edge] + TINY)
 
 
-def merge(energy: Energy, fewest: int, most: int) -> Ints:
-    """Return regions of nodes: merge down to `most`, and on to `fewest` while that pays."""
+def merge(energy: Energy, count: int | None = None) -> Ints:
+    """Return `count` regions of nodes; by default, as few as it pays to have."""
     groups = np.arange(energy.graph.nodes, dtype=np.int32)
     graph, counts = energy.graph, energy.content
     smooth = energy.appearance.smooth(counts)
-    while graph.nodes > fewest:
+    while graph.nodes > (count or 1):
         ends, saved = _candidates(graph, counts)
         own = _cost(counts, smooth)
         chunks = spans(len(ends), 1 << 12)
         both = parallel(partial(_joint_cost, counts, smooth, ends), chunks)
         loss = np.concatenate(both) - own[ends[:, 0]] - own[ends[:, 1]]
         if graph.nodes > FEW:
-            prices, joins = loss / (saved + TINY), min(graph.nodes // 5, graph.nodes - fewest)
+            prices, joins = loss / (saved + TINY), min(graph.nodes // 5, graph.nodes - (count or 1))
         else:
             prices, joins = loss - saved - energy.label_cost, 1
-        if graph.nodes <= most and prices.min() >= (graph.nodes > FEW):
-            break
+            if not count and prices.min() >= 0:
+                break
         joined = join(graph.nodes, ends, prices.astype(np.float32), joins)
         graph, groups = contract(graph, joined), joined[groups]
         counts, smooth = totals(joined, counts, graph.nodes), totals(joined, smooth, graph.nodes)

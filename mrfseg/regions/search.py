@@ -13,12 +13,10 @@ from mrfseg.regions.merging import merge
 from mrfseg.regions.splitting import split
 from mrfseg.settings.solver import SolverSettings
 
-MOST = 64  # regions
 ROUNDS = 20  # the default limit, on patches and again on sites
 TOLERANCE = 0.003  # nats a site: a round that gains less is the last
 REACH = 2  # how far a boundary may move in one round on sites
-MISFIT = 3.0  # nats: a site that another model suits so much better is free to move anywhere
-PROPOSALS = 1
+MISFIT = 4  # edges' weight: a site that another model suits so much better is free to move
 
 
 @dataclass
@@ -45,20 +43,19 @@ class Search:
         yield from self._descend(self.sites, state, lambda now: loose & self._doubtful(now))
 
     def _starts(self, coarse: Energy) -> Iterator[State]:
-        fewest, most = self.count or 1, self.count or MOST
         if self.settings.solver == "split":
-            steps = list(split(coarse, fewest, most))
+            steps = list(split(coarse, self.count))
             yield from map(coarse.state, steps[-1:] if self.count else steps)
         else:
-            yield coarse.state(merge(coarse, self.count or PROPOSALS, most))
+            yield coarse.state(merge(coarse, self.count))
 
     def _descend(
         self, energy: Energy, state: State, free: Callable[[State], Bools]
     ) -> Iterator[State]:
         settings = self.settings
-        if settings.solver == "split":
-            settings = replace(settings, solver="expansion")
-        for _ in range(settings.sweeps or ROUNDS):
+        if settings.solver in ("auto", "expansion", "split"):  # refit after every cycle
+            settings = replace(settings, solver="expansion", sweeps=1)
+        for _ in range(self.settings.sweeps or ROUNDS):
             before = state.energy
             state = energy.refit(relabel(energy, state, free(state), settings))
             state = state if self.count else _merged(energy, state)
@@ -79,7 +76,8 @@ class Search:
 
     def _doubtful(self, state: State) -> Bools:
         """Return the sites near a boundary, and those that look unlike their region."""
-        misfit = state.models - state.models.min(axis=0) > MISFIT
+        margin = MISFIT * self.sites.graph.weights.mean()
+        misfit = state.models - state.models.min(axis=0) > margin
         return (
             near_cut(self.sites.graph, state.labels, REACH)
             | misfit[state.labels, self.sites.content]
@@ -88,7 +86,7 @@ class Search:
 
 def _merged(energy: Energy, state: State) -> State:
     """Propose one model for regions that look alike, and take it if the energy falls."""
-    groups = merge(energy.grouped(state.labels), 1, MOST)
+    groups = merge(energy.grouped(state.labels))
     if groups.max() + 1 == len(state.models):
         return state
     merged = energy.state(groups[state.labels])

@@ -10,6 +10,7 @@ from mrfseg.arrays import Bools, Ints
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.graph import within
 from mrfseg.regions.labelling import relabel
+from mrfseg.regions.merging import FEW
 from mrfseg.settings.solver import SolverSettings
 
 ROUNDS = 4  # of cutting and refitting, from each start
@@ -24,18 +25,18 @@ class Halving(NamedTuple):
     leave: Ints
 
 
-def split(energy: Energy, fewest: int, most: int) -> Iterator[Ints]:
-    """Yield one layer, then the labels after each cut: up to `fewest`, and on while that pays.
+def split(energy: Energy, count: int | None) -> Iterator[Ints]:
+    """Yield one layer, then the labels after each cut: up to `count`, or for as long as it pays.
 
     Cutting one layer changes no other's terms, so the queue can be served best first.
     """
     labels = np.zeros(energy.graph.nodes, np.int32)
     queue = [_halve(energy, np.arange(len(labels), dtype=np.int32))]
     yield labels.copy()
-    while len(queue) < most:
+    while len(queue) < (count or FEW):
         index = int(np.argmax([halving.gain for halving in queue]))
         gain, stay, leave = queue.pop(index)
-        if not len(leave) or (gain <= 0 and len(queue) + 1 >= fewest):
+        if not len(leave) or (gain <= 0 and not count):
             return
         labels[leave] = len(queue) + 1
         yield labels.copy()
