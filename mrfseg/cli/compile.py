@@ -51,7 +51,7 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
         for model, solvers in ADMITS.items():
             brief = Settings(model=model, sweeps=2)
             yield drawn, replace(brief, solver="iceps", iceps_variant="printed")
-            yield from ((drawn, replace(brief, solver=solver)) for solver in solvers)
+            yield from ((drawn, replace(brief, solver=s)) for s in solvers if s != "split")
         for subject in (Subject(image), Subject(image, channels=(second, second))):
             for solver in ("expansion", "split"):
                 yield subject, Settings(model="label-cost", classes="auto", solver=solver)
