@@ -6,6 +6,7 @@ import numpy as np
 
 from mrfseg.arrays import Doubles, Labels
 from mrfseg.errors import Flag, InputError
+from mrfseg.intensity.classes import separations
 from mrfseg.intensity.filters import Grid
 from mrfseg.scan import TISSUES, ClassFit, Scan
 from mrfseg.settings.intensity import IntensitySettings
@@ -43,9 +44,7 @@ def check_result(
 
 def _overlaps(fit: ClassFit) -> Iterator[Flag]:
     names = list(fit.names.values())
-    for a, b in zip(*np.triu_indices(len(names), 1), strict=True):
-        deviations = np.hypot(fit.stds[a], fit.stds[b]) / np.sqrt(2)
-        distance = np.linalg.norm((fit.means[a] - fit.means[b]) / deviations)
+    for (a, b), distance in separations(fit.means, fit.stds).items():
         if distance < SEPARATE:
             yield Flag(
                 "low-separation",
@@ -71,10 +70,11 @@ def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]
     painted = np.zeros(scan.sites.shape, np.uint8)
     painted[scan.sites] = labels + 1
     coarse = painted[tuple(slice(None, None, max(n // 32, 1)) for n in painted.shape)]
+    coarse = np.pad(coarse, [(4 * (n > 1),) * 2 for n in coarse.shape])
     grid = Grid(np.ones(coarse.shape, bool), np.ones(3))
     depth = grid.pad(coarse > 0)
     for _ in range(3):
-        depth = grid.blur(depth, 1.2) * grid.mask
+        depth = grid.smooth(depth, 1.2) * grid.mask
     sizes = np.maximum(np.bincount(coarse.ravel(), minlength=4), 1)
     _, csf, gm, wm = np.bincount(coarse.ravel(), grid.crop(depth).ravel(), 4) / sizes
     if wm < max(csf, gm):

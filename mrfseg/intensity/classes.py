@@ -1,8 +1,11 @@
 """Which classes a run has, and what ROIs and prior maps say about them."""
 
+from collections.abc import Iterable
+from itertools import combinations
+
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats
+from mrfseg.arrays import Doubles, Floats, Labels
 from mrfseg.errors import InputError
 from mrfseg.scan import TISSUES, Scan
 
@@ -35,8 +38,28 @@ def prior_table(given: dict[str, Floats], names: dict[int, str]) -> Floats:
     return table / table.sum(axis=0)
 
 
-def describe(values: Floats, robust: bool) -> tuple[Doubles, Doubles]:
-    """Return the mean and covariance of an ROI's values, (channels, voxels)."""
+def separations(means: Doubles, stds: Doubles) -> dict[tuple[int, int], float]:
+    """Return, for each pair of classes, how many deviations apart their means are."""
+    return {
+        (a, b): float(
+            np.sqrt(np.sum(2 * (means[a] - means[b]) ** 2 / (stds[a] ** 2 + stds[b] ** 2)))
+        )
+        for a, b in combinations(range(len(means)), 2)
+    }
+
+
+def describe_rois(
+    images: Floats, rois: Labels, labels: Iterable[int], robust: bool
+) -> tuple[Doubles, Doubles]:
+    """Return the mean and covariance of each label's voxels."""
+    places = np.flatnonzero(rois != 0)
+    values, marks = images.reshape(len(images), -1).take(places, axis=1), rois.take(places)
+    groups = (values.compress(marks == label, axis=1) for label in labels)
+    means, covariances = zip(*(_describe(group, robust) for group in groups), strict=True)
+    return np.array(means), np.array(covariances)
+
+
+def _describe(values: Floats, robust: bool) -> tuple[Doubles, Doubles]:
     if robust:
         distance = np.abs(values - np.median(values, axis=1, keepdims=True))
         deviation = 1.4826 * np.median(distance, axis=1, keepdims=True)

@@ -4,17 +4,17 @@ from functools import partial
 
 import numpy as np
 
-from mrfseg.arrays import Floats, Labels
+from mrfseg.arrays import Doubles, Floats, Ints, Labels
 from mrfseg.intensity.mixture import OUTLIERS, Mixture, Voxels, log_density
 from mrfseg.jit import kernel
 from mrfseg.threads import parallel, spans
 
-TAILS = 32.0  # degrees of freedom plus channels, of the Student densities that label blends
+POWER = 16  # a blend is labelled by densities that fall as the squared distance to this power
 
 
 def pure_costs(mixture: Mixture, voxels: Voxels, robust: bool) -> Floats:
     """Return -ln N for each site and class. If robust, all classes suit an outlier about alike."""
-    costs = np.empty((len(voxels.edges), len(mixture.means)), np.float32)
+    costs = np.empty((len(voxels.grades), len(mixture.means)), np.float32)
 
     def fill(start: int, stop: int) -> None:
         density = log_density(voxels.values[:, start:stop], mixture.means, mixture.covariances)
@@ -31,26 +31,28 @@ def pure_costs(mixture: Mixture, voxels: Voxels, robust: bool) -> Floats:
 def blended_costs(mixture: Mixture, voxels: Voxels) -> tuple[Floats, Floats]:
     """Return the cost that each class is a site's largest, and its expected share of the site.
 
-    All components get one covariance here. Otherwise a varied class such as grey matter would
-    claim voxels that are mostly its neighbour. Their tails are Student's, so that an outlier has
-    a nearest class but no strong preference for it.
+    The classes and the blends between them all get one covariance here. Otherwise a varied class
+    such as GM would claim voxels that are mostly its neighbour. Tails are Student's, so that an
+    outlier has a nearest class but no strong preference for it.
     """
-    root = np.linalg.cholesky(mixture.tightest + mixture.gaps.mean(axis=0))
-    whiten = np.linalg.inv(root) / np.sqrt(TAILS - 1)
-    centres = mixture.shares @ mixture.means @ whiten.T
-    weights = mixture.weights / np.prod(np.diagonal(root) * np.sqrt(2 * np.pi))
-    shape = (len(voxels.edges), len(mixture.means))
-    costs, fractions = np.empty(shape, np.float32), np.empty(shape, np.float32)
-    shares = mixture.shares
-    add_up = partial(_add_up, centres, weights, shares, shares.argmax(axis=1))
+    centres, covariances = mixture.components()
+    classes, shares = len(mixture.means), mixture.shares
+    chained = classes + (classes - 1) * mixture.blends.shape[1]  # any blends after these are bone's
+    covariances[:chained] = covariances[classes:chained].mean(axis=0)
+    whiten = np.linalg.inv(np.linalg.cholesky(covariances))
+    weights = mixture.weights * np.linalg.det(whiten / np.sqrt(2 * np.pi))[:, None]
+    whiten /= np.sqrt(2 * POWER - 1)
+    add_up = partial(_add_up, centres, whiten, weights, shares, shares.argmax(axis=1))
+    costs, fractions = (np.empty((len(voxels.grades), classes), np.float32) for _ in range(2))
 
     def fill(start: int, stop: int) -> None:
-        largest, expected = np.zeros((2, shape[1], stop - start))
-        priors = voxels.priors[:, start:stop].astype(float)
-        values = np.dot(whiten, voxels.values[:, start:stop])
-        add_up(values, voxels.edges[start:stop], priors, largest, expected)
-        costs[start:stop] = -np.log(largest).T
-        fractions[start:stop] = (expected / expected.sum(axis=0)).T
+        largest, expected = np.zeros((2, classes, stop - start))
+        values, priors = (each[:, start:stop].copy() for each in (voxels.values, voxels.priors))
+        add_up(values, voxels.grades[start:stop], priors, largest, expected)
+        expected /= expected.sum(axis=0)
+        for column in range(classes):
+            costs[start:stop, column] = -np.log(largest[column])
+            fractions[start:stop, column] = expected[column]
 
     parallel(fill, spans(len(costs), 1 << 13))
     return costs, fractions
@@ -58,34 +60,41 @@ def blended_costs(mixture: Mixture, voxels: Voxels) -> tuple[Floats, Floats]:
 
 @kernel
 def _add_up(
-    centres: Floats,
-    weights: Floats,
-    shares: Floats,
-    winners: Labels,
+    centres: Doubles,
+    whiten: Doubles,
+    weights: Doubles,
+    shares: Doubles,
+    winners: Ints,
     values: Floats,
-    edges: Labels,
+    grades: Labels,
     priors: Floats,
-    largest: Floats,
-    expected: Floats,
+    largest: Doubles,
+    expected: Doubles,
 ) -> None:
     """Add each component's density to its largest class, and by shares to all its classes."""
-    density = np.empty(len(edges))
+    count = len(grades)
+    density, residual = np.empty(count), np.zeros(count)
     for component in range(len(centres)):
-        winner = winners[component]
-        for i in range(len(edges)):
+        for i in range(count):
             density[i] = 1.0
-        for channel in range(len(values)):
-            centre = centres[component, channel]
-            for i in range(len(edges)):
-                density[i] += (values[channel, i] - centre) ** 2
-        for i in range(len(edges)):
-            density[i] = weights[component, edges[i]] / density[i] ** 16
+        for row in range(len(values)):
+            for channel in range(row + 1):
+                centre, factor = centres[component, channel], whiten[component, row, channel]
+                for i in range(count):
+                    residual[i] += factor * (values[channel, i] - centre)
+            for i in range(count):
+                density[i] += residual[i] * residual[i]
+                residual[i] = 0.0
+        for i in range(count):
+            density[i] = 1 / density[i] ** POWER
+        for i in range(count):
+            density[i] *= weights[component, grades[i]]
+        winner = winners[component]
         for i in range(priors.shape[1]):
             density[i] *= priors[winner, i]
-        for i in range(len(edges)):
+        for i in range(count):
             largest[winner, i] += density[i]
         for column in range(len(expected)):
             share = shares[component, column]
-            if share:
-                for i in range(len(edges)):
-                    expected[column, i] += share * density[i]
+            for i in range(count if share else 0):
+                expected[column, i] += share * density[i]

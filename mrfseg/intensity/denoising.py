@@ -18,6 +18,7 @@ GUIDE = (0.5, 0.62, 0.8)  # how much the copy on which patches are compared is s
 TOLERANCE = (0.8, 0.7, 0.38)  # how far alike patches differ there, in noise deviations
 SEARCH = 2.2  # the deviation of the search window, in voxels
 SHARPEN = 0.5  # the most detail added back
+RADIUS = 1.0  # and its scale, in voxels
 OWN = 0.7  # a voxel's own weight: lower than its perfect match would earn
 
 
@@ -50,34 +51,43 @@ def estimate_noise(image: Floats, mask: Bools) -> float:
 def denoise(grid: Grid, images: Floats, noise: Doubles, spread: Doubles) -> Floats:
     """Return padded channels with less noise. `spread` is the range of each one's tissues.
 
-    All channels share their weights, so an edge that one of them shows is kept in all. Averaging
-    wears down thin sulci and blades of white matter; an unsharp mask then restores them.
+    All channels share their weights, so an edge that one of them shows is kept in all.
     """
     if not noise.all():
         return images
-    levels = noise / spread
+    levels = _levels(grid, noise, spread)
     guides = np.empty_like(images)
-    for guide, image, deviation, level in zip(guides, images, noise, levels, strict=True):
-        guide[:] = grid.smooth(image, float(np.interp(level, LEVELS, GUIDE)))
-        guide /= deviation * np.interp(level, LEVELS, TOLERANCE) * np.sqrt(len(images))
+    level = np.sum(levels**-2) ** -0.5  # of all channels together; each counts by its clarity
+    for guide, image, own, deviation in zip(guides, images, levels, noise, strict=True):
+        tolerance = float(deviation * np.interp(level, LEVELS, TOLERANCE) * own / level)
+        np.divide(grid.smooth(image, float(np.interp(level, LEVELS, GUIDE))), tolerance, out=guide)
 
     offsets = np.array(list(product(range(1 - MARGIN, MARGIN), repeat=len(grid.axes))))
     lengths = np.linalg.norm(offsets * grid.steps, axis=1)
     near = (lengths > 0) & (lengths < MARGIN - 0.9)
     weights = np.exp(-0.5 * (lengths[near] / SEARCH) ** 2).astype(np.float32)
     patch = np.append(grid.jumps, 0)[:3]  # a slice's third arm folds onto the centre
-    clean = np.zeros_like(images)
+    clean = np.zeros(images.shape, np.float32)
     work = partial(_average, images, guides, grid.mask, offsets[near] @ grid.jumps, weights, patch)
     parallel(partial(work, clean), spans(len(grid.mask)))
-    del guides, work
-
-    for image, level in zip(clean, levels, strict=True):
-        detail = grid.smooth(image, 1.0)
-        np.subtract(image, detail, out=detail)
-        detail *= grid.mask
-        detail *= SHARPEN * min(level / LEVELS[1], 1) ** 2
-        image += detail
     return clean
+
+
+def sharpen(grid: Grid, images: Floats, noise: Doubles, spread: Doubles) -> Floats:
+    """Restore, by an unsharp mask, the thin sulci and blades of WM that `denoise` wore down."""
+    amount = SHARPEN * min(_levels(grid, noise, spread).min() / LEVELS[1], 1) ** 2
+    for image in images:
+        detail = grid.smooth(image, RADIUS)
+        detail -= image
+        detail *= grid.mask
+        detail *= float(amount)
+        image -= detail
+    return images
+
+
+def _levels(grid: Grid, noise: Doubles, spread: Doubles) -> Doubles:
+    """Return each channel's relative noise. It counts for less where a voxel holds more detail."""
+    return noise / spread / max(grid.finest, 1)
 
 
 @kernel

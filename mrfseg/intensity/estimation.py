@@ -1,99 +1,95 @@
 """Class parameters and the bias field, by EM on a sample of the voxels."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats
-from mrfseg.intensity.field import Field
-from mrfseg.intensity.mixture import Mixture, Voxels
+from mrfseg.arrays import Doubles
+from mrfseg.intensity.field import Basis, Field
+from mrfseg.intensity.images import Images
+from mrfseg.intensity.mixture import VOID, Mixture, Voxels, floored
+from mrfseg.settings.intensity import IntensitySettings
 
-ROUNDS = 30
-PILOT = 8  # rounds that each start gets before one is chosen
+ROUNDS = 36
+PILOT = 6  # rounds that each start gets before one is chosen
 BETTER = 0.1  # nats per voxel by which a later start must beat the first
-# Where CSF, GM and WM usually lie among a brain's sorted intensities.
-RANKS = {
-    "t1": (0.05, 0.45, 0.88),
-    "t2": (0.95, 0.55, 0.15),
-    "pd": (0.95, 0.55, 0.15),
-    "flair": (0.04, 0.8, 0.35),
-}
+APART = 4.0  # bright CSF keeps this many of its deviations from GM, or it would swallow its blends
+
+# A tissue's departures from its mean are anatomy, alike over centimetres, so a whole brain's voxels
+# are worth only a few independent ones to the field. The less uniform the tissues, the stiffer the
+# field, and it does not mistake the thalamus or the cerebellum for bias.
+REGIONS = 400
+ANATOMY = 0.03  # real WM varies by this share; in a more uniform scan, voxels are worth more
+MOST = 16_000  # but never more than this many
+COOLING = 0.8  # a strong field looks like anatomy at first, so the worth falls from MOST by rounds
+TRUST = (0.0, 1.0, 1 / 6)  # the say of CSF, GM and WM; GM varies on a fine scale, which cancels
 
 
-def starts(voxels: Voxels, classes: int, contrast: str | None) -> list[Doubles]:
-    """Return sets of class means to start from. Without a contrast, classes are not tissues."""
-    values = voxels.values.astype(float)
-    if voxels.priors.size:
-        lead = np.maximum(voxels.priors - voxels.priors.mean(axis=0), 1e-9) ** 2
-        if (lead.max(axis=1) > 1e-3).all():
-            return [lead @ values.T / lead.sum(axis=1, keepdims=True)]
-    ordered = values[:, np.argsort(values[0], kind="stable")]
-    candidates = [_cluster_ranks(ordered[0], classes)]
-    if contrast is not None:
-        usual = np.array(RANKS[contrast])
-        candidates = [usual, candidates[0][usual.argsort().argsort()]]
-    return [np.array([_around(ordered, rank) for rank in ranks]) for ranks in candidates]
+def touching(means: Doubles, tissues: bool) -> list[tuple[int, int]]:
+    """Return the pairs of classes that blend: those next in brightness, or the tissues that meet.
 
-
-def _around(ordered: Doubles, rank: float) -> Doubles:
-    centre, reach = int(rank * ordered.shape[1]), ordered.shape[1] // 100
-    return np.median(ordered[:, max(centre - reach, 0) : centre + reach + 1], axis=1)
-
-
-def _cluster_ranks(ordered: Doubles, classes: int) -> Doubles:
-    """Return the middle ranks, from 0 to 1, of the best k-means clusters of sorted values.
-
-    The clusters are found exactly, by dynamic programming over a few hundred quantiles, which
-    leaves out the extremes.
+    Where CSF is bright, the bone at the mask's edge would pass for WM, so it gets blends too.
     """
-    size = 200
-    points = ordered[((np.arange(size) + 0.5) / size * len(ordered)).astype(int)]
-    sums = np.append(0, points.cumsum())
-    lengths = np.arange(size + 1) - np.arange(size + 1)[:, None]
-    gains = np.where(lengths > 0, (sums - sums[:, None]) ** 2 / np.maximum(lengths, 1), -np.inf)
-    best, choices = gains[0], []
-    for _ in range(classes - 1):
-        choices.append((best[:, None] + gains).argmax(axis=0))
-        best = (best[:, None] + gains).max(axis=0)
-    cuts = [size]
-    for choice in reversed(choices):
-        cuts.append(choice[cuts[-1]])
-    return np.convolve([0, *reversed(cuts)], [0.5, 0.5], "valid") / size
+    if not tissues:
+        return list(pairwise(np.argsort(means[:, 0], kind="stable")))
+    csf, gm, wm = range(3)
+    bone = [(VOID, csf), (VOID, gm)] if (means[csf] > means[wm]).any() else []
+    return [(csf, gm), (gm, wm), *bone]
 
 
 class Search:
-    """One run of EM."""
+    """One run of EM, from given class means."""
 
     def __init__(
-        self, mixture: Mixture, voxels: Voxels, field: Field | None, spread: Doubles, robust: bool
+        self,
+        means: Doubles,
+        voxels: Voxels,
+        basis: Basis | None,
+        images: Images,
+        tissues: bool,
+        settings: IntensitySettings,
     ) -> None:
-        self.mixture, self.voxels, self.field = mixture, voxels, field
-        self.spread, self.robust = spread, robust
-        self.coefficients = np.zeros((len(voxels.values), len(field.design) if field else 0))
-        self.corrected: Floats = voxels.values.copy()
+        spread = images.spread
+        wide = np.tile(np.diag((spread / 8) ** 2), (len(means), 1, 1))
+        self._pairs = touching(means, tissues) if settings.partial_volume else []
+        self.mixture = Mixture.even(means, wide, self._pairs, images.noise)
+        self.fields = [Field(basis) for _ in spread] if basis else []
         self.likelihood = -np.inf
+        self._raw, self._voxels = voxels.values, voxels._replace(values=voxels.values.copy())
+        self._trust = np.array(TRUST if tissues else [min(TRUST[1:])] * len(means))
+        self._spread, self._robust, self._round = spread, settings.robust, 0
 
-    def advance(self, rounds: int) -> None:
-        """Alternate between the responsibilities and the classes and field."""
-        for _ in range(rounds):
-            voxels = self.voxels._replace(values=self.corrected)
-            responsibility, self.likelihood = self.mixture.expect(voxels, self.robust)
-            self.mixture = self.mixture.maximise(voxels, responsibility).floored(self.spread)
-            if self.field is None:
-                continue
-            for channel, coefficients in enumerate(self.coefficients):
-                strain = self.mixture.strain(self.corrected, responsibility, channel)
-                coefficients[:] = self.field.fit(coefficients, *strain)
-                gain = self.field.at_points(coefficients)
-                self.corrected[channel] = self.voxels.values[channel] / gain
+    def advance(self, until: int) -> None:
+        """Alternate between the responsibilities and the classes and fields, up to a round."""
+        while self._round < until:
+            responsibility, self.likelihood = self.mixture.expect(self._voxels, self._robust)
+            mixture = self.mixture.maximise(self._voxels, responsibility)
+            covariances = floored(mixture.covariances, self._spread)
+            if (VOID, 0) in self._pairs:
+                step = mixture.means[0] - mixture.means[1]
+                covariances[0] *= min(step @ np.linalg.solve(covariances[0], step) / APART**2, 1)
+            self.mixture = replace(mixture, covariances=floored(covariances, self._spread))
+            self._correct(responsibility[: len(mixture.means)])
+            self._round += 1
 
-    def gains(self) -> Floats:
-        """Return each channel's field over the whole grid."""
-        return np.array([self.field.on_grid(each) for each in self.coefficients])
+    def _correct(self, pure: Doubles) -> None:
+        """Fit each channel's field to the pure voxels: a blend would suit any gain."""
+        for channel, field in enumerate(self.fields):
+            means, values = self.mixture.means[:, channel], self._voxels.values[channel]
+            variances = self.mixture.covariances[:, channel, channel]
+            uniformity = ANATOMY**2 * np.max(means**2 / variances)
+            worth = max(REGIONS * max(uniformity, 1), MOST * COOLING**self._round)
+            weights = min(min(worth, MOST) / len(values), 1) * self._trust * means / variances
+            stiffness = (weights * means) @ pure
+            gain = field.step((weights @ pure) * values - stiffness, stiffness)
+            values[:] = self._raw[channel] / gain
 
 
-def best_search(searches: list[Search], rounds: int = ROUNDS) -> Search:
+def best_search(searches: list[Search]) -> Search:
     """Finish the first search, unless another soon proves clearly better."""
     for search in searches:
         search.advance(PILOT)
     best = max(searches, key=lambda each: each.likelihood + BETTER * (each is searches[0]))
-    best.advance(rounds - PILOT)
+    best.advance(ROUNDS)
     return best

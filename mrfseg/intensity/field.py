@@ -5,55 +5,73 @@ from numpy.polynomial.legendre import legvander
 
 from mrfseg.arrays import Doubles, Floats, Ints
 
-DEGREE = 6
+DEGREE = 8
 BRAIN = 140.0  # millimetres; a shorter axis leaves the field less room to vary
-AMPLITUDE = 0.1  # the prior deviation of a linear term
-DECAY = 0.45  # and its ratio from each degree to the next
-# A tissue's departures from its mean are anatomy, alike over centimetres. However many voxels
-# there are, they are worth this many independent ones. So the less uniform the tissues, the
-# stiffer the field, and it does not mistake the thalamus or the cerebellum for bias.
-REGIONS = 100
+AMPLITUDE = 0.04  # the expected size of a linear term
+DECAY = 0.55  # and its ratio from each degree to the next
+LOOSE = 100.0  # the prior variance of the first step, over the expected one
+CURVATURE_POINTS = 4_000  # this many suffice to scale a step
+
+
+class Basis:
+    """Products of Legendre polynomials on a grid, each scaled to its expected size."""
+
+    def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints) -> None:
+        """Evaluate the terms at `points`, (axes, samples) voxel indices."""
+        degrees = np.indices(np.minimum(shape, DEGREE + 1)).reshape(3, -1)
+        self.terms = degrees[:, degrees.sum(axis=0) <= DEGREE][:, 1:]
+        self.axes = []
+        self.design = np.full((self.terms.shape[1], points.shape[1]), AMPLITUDE / DECAY, np.float32)
+        for size, step, degree, index in zip(shape, spacing, self.terms, points, strict=True):
+            scales = (DECAY * min(size * step / BRAIN, 1.0)) ** np.arange(DEGREE + 1)
+            axis = (legvander(np.linspace(-1, 1, size), DEGREE) * scales).astype(np.float32)
+            self.axes.append(axis)
+            self.design *= axis[index].T[degree]
+        self.centre = self.design.mean(axis=1)  # taken out, so that a field's geometric mean is 1
+        self.design -= self.centre[:, None]
+        self.stride = max(points.shape[1] // CURVATURE_POINTS, 1)
 
 
 class Field:
-    """Legendre polynomials over a grid, scaled so that each coefficient's prior is N(0, 1)."""
+    """One channel's field, with a Gaussian prior whose width at each degree follows the evidence.
 
-    def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints) -> None:
-        """Prepare to be fitted at `points`, (axes, samples) voxel indices."""
-        self.bases = []
-        for size, step in zip(shape, spacing, strict=True):
-            room = min((size - 1) * step / BRAIN, 1.0)
-            ratios = (DECAY * room) ** np.arange(DEGREE + 1)
-            self.bases.append(legvander(np.linspace(-1, 1, size), DEGREE) * ratios)
-        degrees = np.indices([DEGREE + 1 if size > 1 else 1 for size in shape]).reshape(3, -1)
-        self.terms = degrees[:, degrees.sum(axis=0) <= DEGREE][:, 1:]
-        design = np.full((self.terms.shape[1], points.shape[1]), AMPLITUDE / DECAY, np.float32)
-        for basis, degree, index in zip(self.bases, self.terms, points, strict=True):
-            design *= basis.T.astype(np.float32)[:, index][degree]
-        self.centre = design.mean(axis=1)  # taken out, so that the field's geometric mean is 1
-        self.design = design - self.centre[:, None]
+    A degree that the scan does not call for thus stays near zero (MacKay's update).
+    """
 
-    def fit(self, coefficients: Doubles, pull: Doubles, stiffness: Doubles) -> Doubles:
-        """Return the coefficients after one Newton step.
+    def __init__(self, basis: Basis) -> None:
+        self.basis = basis
+        self.coefficients = np.zeros(len(basis.design))
+        self.variances = np.full(len(basis.design), LOOSE)
 
-        `pull` and `stiffness` are, at each point, the first and negated second derivative of the
-        log likelihood with respect to the log field.
+    def step(self, pull: Doubles, stiffness: Doubles) -> Floats:
+        """Take one Newton step, and return the field at the points.
+
+        `pull` and `stiffness` are, at each point, the first and the negated second derivative of
+        the log likelihood with respect to the log field.
         """
-        share = REGIONS / len(pull)
-        weighted = self.design * np.sqrt(share * stiffness, dtype=np.float32)
-        curvature = weighted @ weighted.T + np.eye(len(coefficients))
-        slope = share * (self.design @ pull.astype(np.float32)) - coefficients
-        return coefficients + np.linalg.solve(curvature, slope)
+        design, stride = self.basis.design, self.basis.stride
+        chosen = stride * np.flatnonzero(stiffness[::stride] > stiffness.mean() / 100)
+        weighted = design.take(chosen, axis=1) * np.sqrt(stride * stiffness[chosen])
+        covariance = np.linalg.inv(weighted @ weighted.T + np.diag(1 / self.variances))
+        slope = design @ pull.astype(np.float32) - self.coefficients / self.variances
+        self.coefficients += covariance @ slope
 
-    def at_points(self, coefficients: Doubles) -> Floats:
-        """Return the field at the points."""
-        return np.exp(coefficients.astype(np.float32) @ self.design)
+        degrees = self.basis.terms.sum(axis=0)
+        determined = np.bincount(degrees, 1 - covariance.diagonal() / self.variances)
+        energy = np.bincount(degrees, self.coefficients**2)
+        self.variances = ((energy + 1) / (determined + 1))[degrees]
+        return _gain(self.coefficients.astype(np.float32) @ design)
 
-    def on_grid(self, coefficients: Doubles) -> Floats:
+    def on_grid(self) -> Floats:
         """Return the field over the whole grid."""
         field = np.zeros((DEGREE + 1,) * 3, np.float32)
-        field[*self.terms] = coefficients * AMPLITUDE / DECAY
-        field[0, 0, 0] = -coefficients @ self.centre
-        for basis in self.bases:
-            field = np.tensordot(field, basis.astype(np.float32), (0, 1))
-        return np.exp(field, out=field)
+        field[*self.basis.terms] = self.coefficients * AMPLITUDE / DECAY
+        field[0, 0, 0] = -self.coefficients @ self.basis.centre
+        for axis in self.basis.axes:
+            field = np.tensordot(field, axis, (0, 1))
+        return _gain(field)
+
+
+def _gain(logarithm: Floats) -> Floats:
+    """Exponentiate in place. Far from any tissue a polynomial can grow without bound."""
+    return np.exp(np.clip(logarithm, -2, 2, out=logarithm), out=logarithm)

@@ -24,7 +24,8 @@ class Grid:
         self.shape = tuple(n + 2 * margin for n, margin in zip(mask.shape, margins, strict=True))
         self.inner = tuple(slice(m, m + n) for n, m in zip(mask.shape, margins, strict=True))
         self.jumps = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])[self.axes]
-        self.steps = spacing[self.axes] / spacing[self.axes].min()  # the finest is 1
+        self.finest = float(spacing[self.axes].min())
+        self.steps = spacing[self.axes] / self.finest
         self.mask = self.pad(mask)
 
     def pad(self, images: NDArray[Any]) -> Floats:
@@ -33,7 +34,7 @@ class Grid:
         self.crop(flat)[...] = images
         return flat
 
-    def crop(self, flat: Floats) -> Floats:
+    def crop(self, flat: NDArray[Any]) -> NDArray[Any]:
         """Return a view that undoes `pad`."""
         return flat[..., :-LANES].reshape(*flat.shape[:-1], *self.shape)[..., *self.inner]
 
@@ -42,24 +43,30 @@ class Grid:
 
         `width` is the deviation in finest steps, up to about 1. `flat` is 0 outside the mask.
         """
-        weight = self.blur(self.mask, width)
-        weight += 1e-20
-        smooth = self.blur(flat, width)
-        smooth /= weight
+        smooth, reach = np.zeros(len(flat), np.float32), 2 * self.jumps.sum()
+        taps = np.exp(-0.5 * (np.outer(self.steps, [1, 2]) / width) ** 2).astype(np.float32)
+
+        def fill(start: int, stop: int) -> None:
+            total, weight = (each[start : stop + 2 * reach] for each in (flat, self.mask))
+            for jump, (near, far) in zip(self.jumps, taps, strict=True):
+                total, weight = (_convolve(each, jump, near, far) for each in (total, weight))
+            np.divide(total, weight + 1e-20, out=smooth[start + reach : stop + reach])
+
+        parallel(fill, spans(len(flat) - 2 * reach, 1 << 17))
         return smooth
 
-    def blur(self, flat: Floats, width: float) -> Floats:
-        buffers = np.zeros_like(flat), np.zeros_like(flat)
-        for turn, (jump, step) in enumerate(zip(self.jumps, self.steps, strict=True)):
-            near, far = np.exp(-0.5 * (np.array([1, 2]) * step / width) ** 2).astype(np.float32)
-            work = partial(_convolve, flat, buffers[turn % 2], jump, near, far)
-            parallel(work, spans(len(flat) - 4 * jump, 1 << 19))
-            flat = buffers[turn % 2]
-        return flat
+    def surface(self) -> Bools:
+        """Return, without margins, the voxels that share a face with the outside of the mask."""
+        outside = self.mask == 0
+        near = np.zeros_like(outside)
+        for jump in self.jumps:
+            near[jump:] |= outside[:-jump]
+            near[:-jump] |= outside[jump:]
+        return self.crop(near)
 
     def slope(self, flat: Floats) -> Floats:
         """Return the squared gradient magnitude of an image, up to a constant factor."""
-        total = np.zeros_like(flat)
+        total = np.zeros(len(flat), np.float32)
         for jump, step in zip(self.jumps, self.steps, strict=True):
             work = partial(_add_slope, flat, total, jump, np.float32(step**-2))
             parallel(work, spans(len(flat) - 2 * jump, 1 << 19))
@@ -73,15 +80,16 @@ def at(flat: Floats, start: int, index: int) -> np.float32:
 
 
 @kernel
-def _convolve(
-    source: Floats, out: Floats, jump: int, near: float, far: float, start: int, stop: int
-) -> None:
-    for i in range(start, stop):
-        out[np.uint64(i + 2 * jump)] = (
+def _convolve(source: Floats, jump: int, near: float, far: float) -> Floats:
+    """Return five-tap sums along one axis. The result loses two jumps at each end."""
+    out = np.empty(len(source) - 4 * jump, np.float32)
+    for i in range(len(out)):
+        out[i] = (
             at(source, 2 * jump, i)
             + near * (at(source, jump, i) + at(source, 3 * jump, i))
             + far * (at(source, 0, i) + at(source, 4 * jump, i))
         )
+    return out
 
 
 @kernel

@@ -1,12 +1,15 @@
 """A scan's channels on a standard scale, denoised, and the voxels drawn from them."""
 
+from collections.abc import Callable
+from functools import cached_property
+
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints
+from mrfseg.arrays import Bools, Doubles, Floats, Ints, Labels
 from mrfseg.errors import InputError
-from mrfseg.intensity.denoising import denoise, estimate_noise
+from mrfseg.intensity.denoising import estimate_noise
 from mrfseg.intensity.filters import MARGIN, Grid
-from mrfseg.intensity.mixture import EDGES
+from mrfseg.intensity.mixture import GRADES
 from mrfseg.scan import Scan
 from mrfseg.settings.intensity import IntensitySettings
 
@@ -50,20 +53,29 @@ class Images:
             self.values *= PRECISION
         self.noise = np.array([estimate_noise(image, scan.mask) for image in self.values])
 
-        # ROIs describe the classes without the rest of the volume, and without edges.
-        part = _around(scan.window if scan.rois is not None else Scan.window, scan.mask.shape)
-        self.edges = np.zeros(scan.mask.shape, np.uint8)  # each voxel's grade of edge strength
-        if not settings.denoise and scan.rois is not None:
-            return
-        grid = Grid(scan.mask[part], scan.spacing)
-        padded = grid.pad(self.values[:, *part])
-        if settings.denoise:
-            padded = denoise(grid, padded, self.noise, self.spread)
-            self.values[:, *part] = grid.crop(padded)
-        if scan.rois is None:
-            slope = grid.crop(grid.slope(padded[0]))
-            for bound in np.quantile(slope[*points], np.arange(1, EDGES) / EDGES):
-                self.edges += slope > np.float32(bound)
+        # ROIs describe their classes as they are, so only the slices near the sites need filters.
+        self._part = _around(scan.window if scan.rois is not None else Scan.window, scan.mask.shape)
+        self._scan = scan
+
+    @cached_property
+    def _grid(self) -> Grid:
+        return Grid(self._scan.mask[self._part], self._scan.spacing)
+
+    def apply(self, stage: Callable[[Grid, Floats, Doubles, Doubles], Floats]) -> None:
+        """Filter the values in place with `denoise` or `sharpen`."""
+        part = self.values[:, *self._part]
+        part[...] = self._grid.crop(
+            stage(self._grid, self._grid.pad(part), self.noise, self.spread)
+        )
+
+    def grade(self, points: Ints) -> Labels:
+        """Return each voxel's quartile of edge strength, or one grade more on the surface."""
+        slope = self._grid.crop(self._grid.slope(self._grid.pad(self.values[0])))
+        grades = np.zeros(slope.shape, np.uint8)
+        for bound in np.quantile(slope[*points], np.arange(1, GRADES - 1) / (GRADES - 1)):
+            grades += slope > np.float32(bound)
+        grades[self._grid.surface()] = GRADES - 1
+        return grades
 
     def restore(self, standard: Floats | Doubles) -> Floats:
         """Return intensities in the scan's units; channels run along the last axis."""

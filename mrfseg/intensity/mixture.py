@@ -1,90 +1,84 @@
 """A Gaussian mixture of pure classes and of voxels that blend two of them, and its EM steps.
 
-A blend is a row of components whose means step from one class's mean to the next one's.
+A blend is a row of components, its levels, whose means step from one class's mean to another's.
 """
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats, Ints, Labels
+from mrfseg.arrays import Doubles, Floats, Labels
 
-EDGES = 4  # grades of edge strength, each with its own weights: blends lie on edges
+GRADES = 5  # quartiles of edge strength, then the mask's surface; each has its own weights
 FLOOR = 0.005  # the least deviation of a class, as a share of the spread of the intensities
 OUTLIERS = 1e-3  # the density of what no class explains, where intensities are of the order of 1
+GHOST = 1e-3  # voxels that every component keeps, so that an unused one stays where it is
+VOID = -1  # in a pair of classes, what gives no signal
 
 
 class Voxels(NamedTuple):
     """What the classes are judged by, for some voxels."""
 
     values: Floats  # (channels, voxels)
-    edges: Labels  # (voxels,): the grade of edge strength
+    grades: Labels  # (voxels,)
     priors: Floats  # (classes, voxels); no columns if there are no prior maps
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Pure classes, and a blend between each one and the next in a chain."""
+    """Pure classes, followed by the levels of each blend."""
 
     means: Doubles  # (classes, channels)
     covariances: Doubles  # (classes, channels, channels)
-    weights: Doubles  # (components, edge grades): the pure classes, then each blend's levels
-    levels: int  # components in a blend; 0 for none
-    chain: Ints  # (classes,): the order in which they touch
+    blends: Doubles  # (blends, levels, classes): how much of each class's mean a level has
+    weights: Doubles  # (components, grades)
+    noise: Doubles  # (channels,): about half of it survives denoising on an edge
 
     @classmethod
-    def even(cls, means: Doubles, covariances: Doubles, blend: bool, ordered: bool) -> "Mixture":
-        """Return a mixture in which every class and every blend weighs the same.
+    def even(
+        cls, means: Doubles, covariances: Doubles, pairs: list[tuple[int, int]], noise: Doubles
+    ) -> "Mixture":
+        """Return a mixture in which every class and every pair's blend weighs the same."""
+        levels = 8 if len(means) <= 4 else 2
+        upper = ((np.arange(levels) + 0.5) / levels)[:, None]
+        ends = np.eye(len(means) + 1, len(means))[np.array(pairs, int).reshape(-1, 2, 1)]
+        blends = (1 - upper) * ends[:, 0] + upper * ends[:, 1]
+        weights = np.append(np.full(len(means), levels), np.ones(len(blends) * levels))
+        return cls(
+            means, covariances, blends, np.outer(weights / weights.sum(), np.ones(GRADES)), noise
+        )
 
-        Unless they are `ordered`, as CSF, GM and WM are, classes touch those next in brightness.
-        """
-        classes = len(means)
-        levels = (8 if classes <= 4 else 2) if blend else 0
-        weights = np.append(np.full(classes, max(levels, 1.0)), np.ones((classes - 1) * levels))
-        weights = np.outer(weights / weights.sum(), np.ones(EDGES))
-        chain = np.argsort(np.arange(classes) if ordered else means[:, 0], kind="stable")
-        return cls(means, covariances, weights, levels, chain.astype(np.int32))
+    @property
+    def mixing(self) -> Doubles:
+        """Return how much of each class's mean each component has, (components, classes)."""
+        return np.vstack([np.eye(len(self.means)), *self.blends])
 
     @property
     def shares(self) -> Doubles:
-        """Return each class's share in each component, (components, classes)."""
-        pure = np.eye(len(self.means))
-        upper = ((np.arange(self.levels) + 0.5) / self.levels)[:, None]
-        return np.vstack([pure, *(a + upper * (b - a) for a, b in pairwise(pure[self.chain]))])
+        """Return each class's share of each component. A void counts as the first, CSF."""
+        shares = self.mixing
+        shares[:, 0] += 1 - shares.sum(axis=1)
+        return shares
 
     @property
-    def tightest(self) -> Doubles:
-        """Return the covariance of the most uniform class, which is the nearest to mere noise."""
-        return self.covariances[np.linalg.slogdet(self.covariances)[1].argmin()]
+    def blend_covariances(self) -> Doubles:
+        """Return the most uniform class's covariance, widened until a blend's levels merge.
 
-    @property
-    def gaps(self) -> Doubles:
-        """Return, for each blend, the covariance that makes its levels run together."""
-        half = np.diff(self.means[self.chain], axis=0) / (2 * max(self.levels, 1))
-        return half[:, :, None] * half[:, None, :]
-
-    @property
-    def separations(self) -> Doubles:
-        """Return how far each class in the chain lies from the next, in their deviations."""
-        return separations(self.means[self.chain], self.covariances[self.chain])
-
-    def floored(self, spread: Doubles) -> "Mixture":
-        """Return the mixture with no class narrower than a small share of the channels' spread."""
-        scale = np.outer(spread, spread)
-        sizes, axes = np.linalg.eigh(self.covariances / scale)
-        covariances = (axes * np.maximum(sizes, FLOOR**2)[:, None]) @ axes.swapaxes(1, 2)
-        return replace(self, covariances=covariances * scale)
+        It widens in each channel separately, since no two are blurred and aligned just alike.
+        """
+        tightest = self.covariances[np.linalg.slogdet(self.covariances)[1].argmin()]
+        half = (self.blends[:, 1] - self.blends[:, 0]) @ self.means / 2
+        return tightest + (half**2 + (self.noise / 2) ** 2)[:, :, None] * np.eye(len(tightest))
 
     def components(self) -> tuple[Doubles, Doubles]:
         """Return the means and covariances of all components."""
-        blends = np.repeat(self.tightest + self.gaps, self.levels, axis=0)
-        return self.shares @ self.means, np.concatenate([self.covariances, blends])
+        levels = np.repeat(self.blend_covariances, self.blends.shape[1], axis=0)
+        return self.mixing @ self.means, np.concatenate([self.covariances, levels])
 
     def expect(self, voxels: Voxels, robust: bool) -> tuple[Doubles, float]:
         """Return the responsibilities, (components, voxels), and the mean log likelihood."""
-        weights = self.weights[:, voxels.edges]
+        weights = self.weights.take(voxels.grades, axis=1)
         if voxels.priors.size:
             weights *= self.shares @ voxels.priors
             weights /= weights.sum(axis=0)
@@ -97,44 +91,30 @@ class Mixture:
 
     def maximise(self, voxels: Voxels, responsibility: Doubles) -> "Mixture":
         """Return the mixture that fits these responsibilities."""
-        classes, channels = self.means.shape
-        values, shares = voxels.values.astype(float), self.shares
-        counts = responsibility @ np.eye(EDGES)[voxels.edges] + 1e-3
+        classes, values, mixing = len(self.means), voxels.values.astype(float), self.mixing
+        centres, covariances = self.components()
+        counts = responsibility @ np.eye(GRADES).take(voxels.grades, axis=0) + GHOST / GRADES
         totals = counts.sum(axis=1)
 
-        precisions = np.linalg.inv(self.components()[1])
-        normal = np.einsum("m,mk,ml,mcd->kcld", totals, shares, shares, precisions)
-        sums = responsibility @ values.T + 1e-3 * EDGES * shares @ self.means
-        target = np.einsum("mk,mcd,md->kc", shares, precisions, sums)
-        means = np.linalg.solve(normal.reshape(target.size, -1), target.ravel())
-        means = means.reshape(classes, channels)
+        precisions = np.linalg.inv(covariances)
+        normal = np.einsum("mk,ml,mcd->kcld", totals[:, None] * mixing, mixing, precisions)
+        sums = responsibility @ values.T + GHOST * centres
+        target = np.einsum("mk,mcd,md->kc", mixing, precisions, sums).ravel()
+        means = np.linalg.solve(normal.reshape(len(target), -1), target).reshape(classes, -1)
 
-        residuals = (values - mean[:, None] for mean in means)
-        scatter = np.array([(r * w) @ r.T for r, w in zip(residuals, responsibility)])
-        blends = counts[classes:].reshape(classes - 1, self.levels, EDGES)
-        blends[:] = blends.sum(axis=1, keepdims=True) / max(self.levels, 1)
-        return replace(
-            self,
-            means=means,
-            covariances=scatter / totals[:classes, None, None],
-            weights=counts / counts.sum(axis=0),
-        )
-
-    def strain(
-        self, values: Floats, responsibility: Doubles, channel: int
-    ) -> tuple[Doubles, Doubles]:
-        """Return how the pure classes pull on each voxel's log gain in a channel; and how hard."""
-        pure, means = responsibility[: len(self.means)], self.means[:, channel]
-        weights = means / self.covariances[:, channel, channel]
-        stiffness = (weights * means) @ pure
-        return (weights @ pure) * values[channel] - stiffness, stiffness
+        residuals = values - means[:, :, None]
+        scatter = (residuals * responsibility[:classes, None]) @ residuals.swapaxes(1, 2)
+        levels = counts[classes:].reshape(*self.blends.shape[:2], GRADES)
+        levels[:] = levels.mean(axis=1, keepdims=True)  # within a blend, all are equally likely
+        covariances = scatter / totals[:classes, None, None]
+        return replace(self, means=means, covariances=covariances, weights=counts / counts.sum(0))
 
 
-def separations(means: Doubles, covariances: Doubles) -> Doubles:
-    """Return the Mahalanobis distance from each class to the next, by their mean covariance."""
-    steps = np.diff(means, axis=0)[:, :, None]
-    scaled = np.linalg.solve((covariances[1:] + covariances[:-1]) / 2, steps)
-    return np.sqrt(np.sum(steps * scaled, axis=(1, 2)))
+def floored(covariances: Doubles, spread: Doubles) -> Doubles:
+    """Return covariances that are nowhere narrower than a small share of the channels' spread."""
+    scale = np.outer(spread, spread)
+    sizes, axes = np.linalg.eigh(covariances / scale)
+    return (axes * np.maximum(sizes, FLOOR**2)[:, None]) @ axes.swapaxes(1, 2) * scale
 
 
 def log_density(values: Floats, means: Doubles, covariances: Doubles) -> Doubles:
