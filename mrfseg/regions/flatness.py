@@ -21,9 +21,9 @@ AGREEMENT = 0.1  # photographs and brains show 0.2 or more
 
 def is_flat(sites: Energy, coarse: Energy, patches: Ints, values: Floats) -> bool:
     """Return whether nearby voxels stray from their region's median independently."""
-    if len(values) <= LAG or not sites.graph.weights.any():
+    if len(values) <= LAG:
         return False
-    weights = coarse.graph.weights * np.float32(WEIGHT / sites.graph.weights.mean())
+    weights = coarse.graph.weights * np.float32(WEIGHT / (sites.graph.mean_weight() or 1))
     labels = merge(replace(coarse, graph=coarse.graph._replace(weights=weights)), REGIONS)
     first = picks(len(values) - LAG)
     pairs = np.array([first, first + LAG])

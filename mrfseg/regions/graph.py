@@ -15,6 +15,10 @@ class Graph(NamedTuple):
     ends: Ints  # (edges, 2), the lower first
     weights: Floats  # (edges,)
 
+    def mean_weight(self) -> float:
+        """Return the weight of an average edge, or 0 without any."""
+        return float(self.weights.sum(dtype=float)) / max(len(self.weights), 1)
+
 
 def contract(graph: Graph, groups: Ints) -> Graph:
     """Return the graph of groups, numbered from 0. Any cut between them costs what it did."""

@@ -57,8 +57,8 @@ def merge(energy: Energy, count: int | None = None) -> Ints:
         if graph.nodes > FEW:
             prices, joins = loss / (saved + TINY), min(graph.nodes // 5, graph.nodes - (count or 1))
         else:
-            prices, joins = loss - saved - energy.label_cost, 1
-            if not count and prices.min() >= 0:
+            prices, joins = loss - saved, 1
+            if not count and prices.min() >= energy.label_cost:
                 break
         joined = join(graph.nodes, ends, prices.astype(np.float32), joins)
         graph, groups = contract(graph, joined), joined[groups]

@@ -76,7 +76,7 @@ class Search:
 
     def _doubtful(self, state: State) -> Bools:
         """Return the sites near a boundary, and those that look unlike their region."""
-        margin = MISFIT * self.sites.graph.weights.mean()
+        margin = MISFIT * self.sites.graph.mean_weight()
         misfit = state.models - state.models.min(axis=0) > margin
         return (
             near_cut(self.sites.graph, state.labels, REACH)
