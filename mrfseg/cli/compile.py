@@ -41,16 +41,17 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
     from mrfseg.phantom import make_phantom
     from mrfseg.pipeline import Subject
 
+    yield Subject(make_phantom(noise=0.09).image), Settings()  # large problems have their own path
     for shape in ((64, 64, 1), (32, 36, 32)):
-        image, _, rois, _ = make_phantom(shape, noise=0.07)
+        image, _, rois, mask = make_phantom(shape, noise=0.07)
         second = make_phantom(shape, noise=0.07, contrast="t2").image
-        drawn = Subject(image, roi=rois)
+        drawn = Subject(image, mask=mask, roi=rois)
         yield Subject(image), Settings()
         yield Subject(image, channels=(second,)), Settings()
         yield replace(drawn, channels=(second,)), Settings(certify=True)
         for model, solvers in ADMITS.items():
-            brief = Settings(model=model, sweeps=2)
-            yield drawn, replace(brief, solver="iceps", iceps_variant="printed")
+            brief = Settings(model=model, beta=2, sweeps=3)
+            yield drawn, replace(brief, solver="iceps", iceps_variant="printed", sweeps=1)
             yield from ((drawn, replace(brief, solver=s)) for s in solvers if s != "split")
         for subject in (Subject(image), Subject(image, channels=(second, second))):
             for solver in ("expansion", "split"):
