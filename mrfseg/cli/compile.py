@@ -41,7 +41,8 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
     from mrfseg.phantom import make_phantom
     from mrfseg.pipeline import Subject
 
-    yield Subject(make_phantom(noise=0.09).image), Settings()  # large problems have their own path
+    large = make_phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
+    yield Subject(large), Settings(beta=2, denoise=False, bias=False)
     for shape in ((64, 64, 1), (32, 36, 32)):
         image, _, rois, mask = make_phantom(shape, noise=0.07)
         second = make_phantom(shape, noise=0.07, contrast="t2").image

@@ -8,8 +8,6 @@ from click.testing import CliRunner
 
 from mrfseg import __version__
 from mrfseg.cli import main
-from mrfseg.cli.compile import rehearsals
-from mrfseg.settings.solver import ADMITS
 from tests.cli.support import mrfseg, names, phantom, save, snapshot, voxels
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -64,11 +62,6 @@ def test_evaluate(tmp_path):
     assert (chosen["error_rate"], chosen["dice"]) == (0, {"white": 1})
     assert "1.0000" in mrfseg("evaluate", *pair).stdout
     assert "absent" in mrfseg("evaluate", pair[0], tmp_path / "absent.nii", status=1).stderr
-
-
-def test_compile_rehearses_every_pairing():
-    rehearsed = {(settings.model, settings.solver) for _, settings in rehearsals()}
-    assert rehearsed >= {(model, solver) for model in ADMITS for solver in ADMITS[model]}
 
 
 def test_compile_refuses_a_cache_that_would_keep_nothing(tmp_path, monkeypatch):

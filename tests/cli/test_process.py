@@ -103,6 +103,20 @@ def test_cold_starts_at_once_and_a_truncated_cache(tmp_path):
     assert table == NEIGHBOURS
 
 
+def test_compile_leaves_no_kernel_out():
+    script = """
+import importlib, pkgutil, mrfseg, numba.extending
+from mrfseg.cli import main
+main(["compile", "--quiet"], standalone_mode=False)
+for module in pkgutil.walk_packages(mrfseg.__path__, "mrfseg."):
+    for name, value in vars(importlib.import_module(module.name)).items():
+        if numba.extending.is_jitted(value) and not value.signatures:
+            print(module.name, name)
+print("checked")
+"""
+    assert printed(python(script)) == "checked\n", "add a run to cli/compile.py that calls these"
+
+
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     home = tmp_path / "home"
     home.touch()  # a file, below which not even root can write
