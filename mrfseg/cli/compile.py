@@ -51,8 +51,9 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
         yield Subject(image, channels=(second,)), Settings()
         yield replace(drawn, channels=(second,)), Settings(certify=True)
         for model, solvers in ADMITS.items():
-            brief = Settings(model=model, beta=2, sweeps=3)
-            yield drawn, replace(brief, solver="iceps", iceps_variant="printed", sweeps=1)
+            brief = Settings(model=model, beta=2, sweeps=3, bias=False)
+            if 1 in shape:  # it is slow, and its kernels are the same in a volume
+                yield drawn, replace(brief, solver="iceps", iceps_variant="printed", sweeps=1)
             yield from ((drawn, replace(brief, solver=s)) for s in solvers if s != "split")
         for subject in (Subject(image), Subject(image, channels=(second, second))):
             for solver in ("expansion", "split"):
