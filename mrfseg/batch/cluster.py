@@ -23,7 +23,8 @@ def on_cluster(
         raise UsageError(
             "--scheduler needs Dask; install it with pip install 'dask[distributed]'"
         ) from error
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)  # each loss is reported below
+    for logger in ("distributed", "distributed.client"):  # what is lost is reported below
+        logging.getLogger(logger).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, set_as_default=False)
     except ValueError as error:
