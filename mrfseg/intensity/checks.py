@@ -69,7 +69,7 @@ def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]
         return  # a crop, which shows no surface
     painted = np.zeros(scan.sites.shape, np.uint8)
     painted[scan.sites] = labels + 1
-    coarse = painted[tuple(slice(None, None, max(n // 32, 1)) for n in painted.shape)]
+    coarse = painted[*[slice(None, None, max(n // 32, 1)) for n in scan.sites.shape]]
     coarse = np.pad(coarse, [(4 * (n > 1),) * 2 for n in coarse.shape])
     grid = Grid(np.ones(coarse.shape, bool), np.ones(3))
     depth = grid.pad(coarse > 0)

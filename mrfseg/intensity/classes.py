@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats, Labels
+from mrfseg.arrays import Doubles, Floats, Ints, Labels
 from mrfseg.errors import InputError
 from mrfseg.scan import TISSUES, Scan
 
@@ -27,6 +27,19 @@ def class_names(scan: Scan, count: int) -> dict[int, str]:
             "rename it, or give --classes N with a prior for each class"
         )
     return dict(names)
+
+
+def require_values(scan: Scan, points: Ints, count: int) -> None:
+    """Raise if the image cannot have `count` classes for want of different values."""
+    for voxels in (points, [scan.mask]):  # the sample nearly always settles it
+        values = scan.values[:, *voxels]
+        if any(len(np.unique(channel)) >= count for channel in values):
+            return
+    if (found := np.unique(values, axis=1).shape[1]) < count:
+        raise InputError(
+            f"the mask holds only {found} different values, so one of {count} classes would be "
+            "empty; check that the image is a scan, or give fewer --classes"
+        )
 
 
 def prior_table(given: dict[str, Floats], names: dict[int, str]) -> Floats:

@@ -9,6 +9,7 @@ from mrfseg.intensity.mixture import OUTLIERS, Mixture, Voxels, log_density
 from mrfseg.jit import kernel
 from mrfseg.threads import parallel, spans
 
+REACH = 3.0  # deviations past the outermost class, at which an outlier is labelled
 POWER = 16  # a blend is labelled by densities that fall as the squared distance to this power
 
 
@@ -32,13 +33,15 @@ def blended_costs(mixture: Mixture, voxels: Voxels) -> tuple[Floats, Floats]:
     """Return the cost that each class is a site's largest, and its expected share of the site.
 
     The classes and the blends between them all get one covariance here. Otherwise a varied class
-    such as GM would claim voxels that are mostly its neighbour. Tails are Student's, so that an
-    outlier has a nearest class but no strong preference for it.
+    such as GM would claim voxels that are mostly its neighbour. Tails are Student's, which need
+    no exponentials and keep costs moderate.
     """
     centres, covariances = mixture.components()
     classes, shares = len(mixture.means), mixture.shares
     chained = classes + (classes - 1) * mixture.blends.shape[1]  # any blends after these are bone's
     covariances[:chained] = covariances[classes:chained].mean(axis=0)
+    reach = REACH * np.sqrt(covariances[0].diagonal())
+    low, high = np.float32([centres.min(axis=0) - reach, centres.max(axis=0) + reach])[..., None]
     whiten = np.linalg.inv(np.linalg.cholesky(covariances))
     weights = mixture.weights * np.linalg.det(whiten / np.sqrt(2 * np.pi))[:, None]
     whiten /= np.sqrt(2 * POWER - 1)
@@ -47,7 +50,8 @@ def blended_costs(mixture: Mixture, voxels: Voxels) -> tuple[Floats, Floats]:
 
     def fill(start: int, stop: int) -> None:
         largest, expected = np.zeros((2, classes, stop - start))
-        values, priors = (each[:, start:stop].copy() for each in (voxels.values, voxels.priors))
+        values = np.clip(voxels.values[:, start:stop], low, high)
+        priors = voxels.priors[:, start:stop].copy()
         add_up(values, voxels.grades[start:stop], priors, largest, expected)
         expected /= expected.sum(axis=0)
         for column in range(classes):

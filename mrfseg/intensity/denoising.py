@@ -44,7 +44,7 @@ def estimate_noise(image: Floats, mask: Bools) -> float:
         return 0.0
     checker = ((-1.0) ** np.sum(corners, axis=1) @ cells) ** 2 / len(corners)
     others = cells.var(axis=0) * len(corners) - checker
-    flat = checker[others <= np.median(others)]
+    flat = checker[others <= np.quantile(others, 0.3)]
     return float(np.sqrt(flat[flat <= 30 * np.quantile(flat, 0.6)].mean()))  # within 4.6 sigma
 
 
@@ -77,8 +77,9 @@ def sharpen(grid: Grid, images: Floats, noise: Doubles, spread: Doubles) -> Floa
     """Restore, by an unsharp mask, the thin sulci and blades of WM that `denoise` wore down."""
     amount = SHARPEN * min(_levels(grid, noise, spread).min() / LEVELS[1], 1) ** 2
     for image in images:
-        detail = grid.smooth(image, RADIUS)
-        detail -= image
+        usual = np.clip(image, -0.5, 1.5)  # an outlier must cast no halo
+        detail = grid.smooth(usual, RADIUS)
+        detail -= usual
         detail *= grid.mask
         detail *= float(amount)
         image -= detail

@@ -11,8 +11,8 @@ from mrfseg.intensity.images import Images
 from mrfseg.intensity.mixture import VOID, Mixture, Voxels, floored
 from mrfseg.settings.intensity import IntensitySettings
 
-ROUNDS = 36
-PILOT = 6  # rounds that each start gets before one is chosen
+ROUNDS = 38
+PILOT = 4  # rounds without a field, after which one start is chosen
 BETTER = 0.1  # nats per voxel by which a later start must beat the first
 APART = 4.0  # bright CSF keeps this many of its deviations from GM, or it would swallow its blends
 
@@ -70,7 +70,8 @@ class Search:
                 step = mixture.means[0] - mixture.means[1]
                 covariances[0] *= min(step @ np.linalg.solve(covariances[0], step) / APART**2, 1)
             self.mixture = replace(mixture, covariances=floored(covariances, self._spread))
-            self._correct(responsibility[: len(mixture.means)])
+            if self._round >= PILOT:
+                self._correct(responsibility[: len(mixture.means)])
             self._round += 1
 
     def _correct(self, pure: Doubles) -> None:
@@ -79,7 +80,7 @@ class Search:
             means, values = self.mixture.means[:, channel], self._voxels.values[channel]
             variances = self.mixture.covariances[:, channel, channel]
             uniformity = ANATOMY**2 * np.max(means**2 / variances)
-            worth = max(REGIONS * max(uniformity, 1), MOST * COOLING**self._round)
+            worth = max(REGIONS * max(uniformity, 1), MOST * COOLING ** (self._round - PILOT))
             weights = min(min(worth, MOST) / len(values), 1) * self._trust * means / variances
             stiffness = (weights * means) @ pure
             gain = field.step((weights @ pure) * values - stiffness, stiffness)

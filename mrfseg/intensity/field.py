@@ -18,7 +18,7 @@ class Basis:
 
     def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints) -> None:
         """Evaluate the terms at `points`, (axes, samples) voxel indices."""
-        degrees = np.indices(np.minimum(shape, DEGREE + 1)).reshape(3, -1)
+        degrees = np.indices([min(size, DEGREE + 1) for size in shape]).reshape(3, -1)
         self.terms = degrees[:, degrees.sum(axis=0) <= DEGREE][:, 1:]
         self.axes = []
         self.design = np.full((self.terms.shape[1], points.shape[1]), AMPLITUDE / DECAY, np.float32)

@@ -22,7 +22,8 @@ class Grid:
         self.axes = [axis for axis in range(3) if axis != thinnest or mask.shape[axis] > 1]
         margins = [MARGIN * (axis in self.axes) for axis in range(3)]
         self.shape = tuple(n + 2 * margin for n, margin in zip(mask.shape, margins, strict=True))
-        self.inner = tuple(slice(m, m + n) for n, m in zip(mask.shape, margins, strict=True))
+        inner = (slice(m, m + n) for n, m in zip(mask.shape, margins, strict=True))
+        self.inner: Any = (..., *inner)
         self.jumps = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])[self.axes]
         self.finest = float(spacing[self.axes].min())
         self.steps = spacing[self.axes] / self.finest
@@ -36,7 +37,7 @@ class Grid:
 
     def crop(self, flat: NDArray[Any]) -> NDArray[Any]:
         """Return a view that undoes `pad`."""
-        return flat[..., :-LANES].reshape(*flat.shape[:-1], *self.shape)[..., *self.inner]
+        return flat[..., :-LANES].reshape(*flat.shape[:-1], *self.shape)[self.inner]
 
     def smooth(self, flat: Floats, width: float) -> Floats:
         """Return the Gaussian mean of the mask's voxels around each voxel, inside it or near.
@@ -93,7 +94,9 @@ def _convolve(source: Floats, jump: int, near: float, far: float) -> Floats:
 
 
 @kernel
-def _add_slope(source: Floats, out: Floats, jump: int, scale: float, start: int, stop: int) -> None:
+def _add_slope(
+    source: Floats, out: Floats, jump: int, scale: np.float32, start: int, stop: int
+) -> None:
     for i in range(start, stop):
         change = at(source, 2 * jump, i) - at(source, 0, i)
         out[np.uint64(i + jump)] += scale * change * change

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrfseg.arrays import Ints
-from mrfseg.intensity.classes import class_names, describe_rois, prior_table, separations
+from mrfseg.intensity.classes import (
+    class_names,
+    describe_rois,
+    prior_table,
+    require_values,
+    separations,
+)
 from mrfseg.intensity.costs import blended_costs, pure_costs
 from mrfseg.intensity.denoising import denoise, sharpen
 from mrfseg.intensity.estimation import Search, best_search, touching
@@ -32,6 +38,8 @@ def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
     quick = scan.rois is not None and scan.sites.shape != scan.mask.shape
     points = sample(scan.mask, SLICE_SAMPLE if quick else SAMPLE)
     images = Images(scan, points, settings)
+    if scan.rois is None:
+        require_values(scan, points, len(names))
     if settings.denoise:
         images.apply(denoise)
     grades = images.grade(points) if scan.rois is None else np.zeros(scan.mask.shape, np.uint8)

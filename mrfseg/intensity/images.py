@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrfseg.arrays import Bools, Doubles, Floats, Ints, Labels
 from mrfseg.errors import InputError
@@ -77,7 +79,7 @@ class Images:
         grades[self._grid.surface()] = GRADES - 1
         return grades
 
-    def restore(self, standard: Floats | Doubles) -> Floats:
+    def restore(self, standard: NDArray[Any]) -> NDArray[Any]:
         """Return intensities in the scan's units; channels run along the last axis."""
         return standard * self.unit.astype(standard.dtype) + self.zero.astype(standard.dtype)
 

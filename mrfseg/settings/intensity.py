@@ -19,7 +19,7 @@ class IntensitySettings(Options):
     denoise: bool = option(True, "Denoise in proportion to the estimated noise.")
     bias: bool = option(True, "Estimate a smooth multiplicative field and remove it.")
     partial_volume: bool = option(True, "Model voxels that mix two classes.")
-    robust: bool = option(True, "Keep outliers from moving a class or overriding its neighbours.")
+    robust: bool = option(True, "Keep outliers from moving a class, and bound their costs.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
