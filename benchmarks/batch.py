@@ -74,10 +74,10 @@ def hundred(folder):
 
 
 def jobs(folder):
-    images = phantoms(folder, ONE_MM, 12)
+    images = phantoms(folder, ONE_MM, 30)
     one = segment(images, "--threads", "1").seconds
     two = segment(images, "--jobs", "2").seconds
-    yield f"{len(images)} 1 mm brains, one job of one thread", f"{one:.1f} s"
+    yield f"{len(images)} brains at 1 mm, one job of one thread", f"{one:.1f} s"
     yield "The same, two jobs", f"{two:.1f} s: {one / two:.2f} times the throughput"
 
 
