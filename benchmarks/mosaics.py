@@ -1,4 +1,4 @@
-"""Synthetic images with a known number of regions."""
+"""Synthetic images with a known number of regions, and scores for unnamed regions."""
 
 import numpy as np
 
@@ -12,6 +12,16 @@ def mosaic(count, layout, shape, noise, colour, seed=0):
     shades = _colours(count, random) if colour else random.permutation(np.linspace(30, 225, count))
     image = shades[truth]
     return np.rint(image + random.normal(0, noise, image.shape)).clip(0, 255).astype("u1"), truth
+
+
+def covering_and_variation(labels, truth):
+    """Return the covering of the truth, and the variation of information in bits."""
+    joint = np.zeros((int(labels.max()) + 1, int(truth.max()) + 1))
+    np.add.at(joint, (labels, truth), 1 / labels.size)
+    ours, theirs = joint.sum(axis=1, keepdims=True), joint.sum(axis=0)
+    overlap = joint / np.maximum(ours + theirs - joint, 1e-12)
+    both, first, second = (-(p[p > 0] * np.log2(p[p > 0])).sum() for p in (joint, ours, theirs))
+    return overlap.max(axis=0) @ theirs, 2 * both - first - second
 
 
 def _colours(count, random):

@@ -18,8 +18,8 @@ from scipy.io import loadmat
 from skimage.segmentation import felzenszwalb
 
 import mrfseg
-from benchmarks.common import data_folder, print_table, run_sections
-from benchmarks.mosaics import LAYOUTS, mosaic
+from benchmarks.common import CONFIGS, data_folder, print_table, run_sections
+from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
 from mrfseg import io, pipeline
 from mrfseg.models.graphs import graph_model
 from mrfseg.regions.finding import pose
@@ -50,22 +50,13 @@ def counting():
     print_table(title, ["Noise SD", "Grey", "Colour"], map(row, (0, 5, 10, 20)))
 
 
-def agreement(labels, truth):
-    """Return the covering of the truth, and the variation of information in bits."""
-    joint = np.zeros((int(labels.max()) + 1, int(truth.max()) + 1))
-    np.add.at(joint, (labels, truth), 1 / labels.size)
-    ours, theirs = joint.sum(axis=1, keepdims=True), joint.sum(axis=0)
-    overlap = joint / np.maximum(ours + theirs - joint, 1e-12)
-    both, first, second = (-(p[p > 0] * np.log2(p[p > 0])).sum() for p in (joint, ours, theirs))
-    return overlap.max(axis=0) @ theirs, 2 * both - first - second
-
-
 def photographs():
     def row(name, segment):
         scores = []
         for path in photos():
             labels, drawn = segment(path), loadmat(path.with_suffix(".mat"))["groundTruth"][0]
-            scores.append(np.mean([agreement(labels, d["Segmentation"][0, 0]) for d in drawn], 0))
+            each = [covering_and_variation(labels, one["Segmentation"][0, 0]) for one in drawn]
+            scores.append(np.mean(each, axis=0))
         halves = (scores, scores[::2], scores[1::2])
         return [name, *("{:.3f}, {:.2f}".format(*np.mean(half, axis=0)) for half in halves)]
 
@@ -83,7 +74,7 @@ def twelve_models(path, **weights):
     """Return a photograph's energy at zero label cost, with the models of twelve regions."""
     settings = Settings(model="label-cost", regions="objects", **weights)
     scan = pipeline.prepare(pipeline.Subject(io.read(path)), settings).scan
-    energy = pose(scan, scan.values.reshape(3, -1).T.copy(), "colour", settings).sites
+    energy = pose(scan, scan.values.reshape(3, -1).T.copy(), "colour", settings)[0].sites
     labels = regions_of(path, classes=12, **weights).astype(np.int32).ravel() - 1
     costs = energy.costs(energy.state(labels).models)
     return graph_model(costs, energy.graph.ends, None, energy.graph.weights)
@@ -108,7 +99,7 @@ def against_gco():
 
 def process(path, folder):
     """Return the seconds, peak megabytes and regions of one whole command."""
-    options = "--model label-cost --classes auto --threads 2 --overwrite --quiet -o".split()
+    options = ["--config", CONFIGS / "regions.toml", "--threads=2", "--overwrite", "-q", "-o"]
     began = time.perf_counter()
     child = subprocess.Popen([sys.executable, "-m", "mrfseg", "segment", path, *options, folder])
     _, status, usage = os.wait4(child.pid, 0)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats, Ints, Labels
+from mrfseg.arrays import Bools, Doubles, Floats, Ints, Labels
 from mrfseg.jit.graph import kernel
 from mrfseg.lattice import lattice
 from mrfseg.regions import features
@@ -22,6 +22,7 @@ class Boundaries(NamedTuple):
     graph: Graph
     directions: Labels  # (edges,)
     elastic: Doubles  # (directions,): the elastic share of an edge's weight
+    blended: Bools  # (sites,): on a blurred edge
 
     def parts(self, labels: Labels) -> dict[str, float]:
         """Return the two boundary terms of a labelling."""
@@ -40,15 +41,16 @@ def boundaries(scan: Scan, scaled: Floats, settings: Settings) -> tuple[Boundari
     grid = lattice(scan.sites, settings.neighbours, scan.spacing)
     spacing = scan.spacing / np.exp(np.log(scan.spacing[grid.offsets.any(axis=0)]).mean())
     smooth = features.smoothed(scaled, scan.sites, scale.blur / spacing)
+    blended = features.blended(scaled, grid.neighbours)
     steps = np.linalg.norm(grid.offsets * spacing, axis=1)
     calm = 1 / (1 + features.contrast(smooth, grid.neighbours, steps) / scale.edge)
-    prices = elastic + (settings.beta or 0.0) * calm
+    prices = (elastic + (settings.beta or 0.0) * calm).astype(np.float32, copy=False)
 
     lengths, edges = crofton(grid.offsets, spacing), np.count_nonzero(grid.neighbours >= 0) // 2
     graph = Graph(len(prices), np.empty((edges, 2), np.int32), np.empty(edges, np.float32))
     directions = np.empty(edges, np.uint8)
     _list_edges(grid.neighbours, lengths, prices, graph.ends, graph.weights, directions)
-    return Boundaries(graph, directions, elastic * lengths), smooth
+    return Boundaries(graph, directions, elastic * lengths, blended), smooth
 
 
 def crofton(offsets: Ints, spacing: Doubles) -> Doubles:

@@ -16,25 +16,31 @@ class Scale(NamedTuple):
     blur: float  # in voxels, before contrast is measured
     edge: float  # the contrast that halves beta
     width: float  # the least difference in value that a model heeds
+    discount: float  # how far proposals ignore the sites on blurred edges
     patches: int  # at most so many for the search
 
 
 # For a picture of SIDE x SIDE. Boundaries grow with the side and data costs with its square.
-OBJECTS = Scale(beta=120, elastic=10, label_cost=0.003, blur=1.5, edge=0.4, width=7, patches=2000)
+OBJECTS = Scale(
+    beta=120, elastic=10, label_cost=0.003, blur=1.5, edge=0.4, width=7, discount=0, patches=2000
+)
 SIDE = 400
-TISSUES = Scale(beta=1.5, elastic=0.3, label_cost=0.015, blur=0.7, edge=1, width=5, patches=4000)
-FLAT = Scale(beta=3, elastic=1.5, label_cost=0.003, blur=1, edge=1, width=2, patches=2000)
-LARGEST_TISSUE_PATCH = 128  # voxels, on average
-LEAST_LABEL_COST = 30.0  # nats: what a model could gain by fitting a small image's noise
+TISSUES = Scale(
+    beta=1.5, elastic=0.3, label_cost=0.015, blur=0.7, edge=1, width=5, discount=0, patches=4000
+)
+FLAT = Scale(
+    beta=2, elastic=1.2, label_cost=0.003, blur=1, edge=1, width=5, discount=0.98, patches=2000
+)
+LARGEST_PATCH = 128  # voxels on average, except among objects
+LEAST_LABEL_COST = 20.0  # nats: what a model could gain by fitting a small image's noise
 
 
 def scale_of(sites: Bools, settings: Settings) -> Scale:
     """Return the scale for the voxels to label."""
     count = int(sites.sum())
-    if settings.regions == "flat":
-        return FLAT
     if settings.regions != "objects":
-        return TISSUES._replace(patches=max(TISSUES.patches, count // LARGEST_TISSUE_PATCH))
+        scale = FLAT if settings.regions == "flat" else TISSUES
+        return scale._replace(patches=max(scale.patches, count // LARGEST_PATCH))
     zoom = count ** (1 / _dimensions(sites)) / SIDE
     return OBJECTS._replace(
         beta=max(OBJECTS.beta * zoom, TISSUES.beta),

@@ -1,9 +1,10 @@
 """The label-cost energy, over sites or over groups of sites that share a label."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrfseg.arrays import Floats, Ints, Labels
 from mrfseg.jit.graph import kernel
@@ -29,7 +30,7 @@ class Energy:
     """E = the cost of each site's shade in its region + cut edges + a cost for each region."""
 
     graph: Graph
-    content: Labels | Floats  # each site's shade, or each group's count of each shade
+    content: NDArray[Any]  # each site's shade, or each group's count of each shade
     appearance: Appearance
     label_cost: float
 

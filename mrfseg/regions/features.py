@@ -12,6 +12,7 @@ from mrfseg.threads import parallel, spans
 RANGE = 100.0  # features span about this much
 OUTLIERS = 0.001  # the share of sites at each end that does not count towards the range
 SAMPLE = 20_000
+BLENDED = 2.0  # a product of two steps that is so many typical squared steps marks a slope
 # From red, green and blue to lightness, red against green, and yellow against blue.
 OPPONENTS = np.array([[0.3, 0.6, 0.1], [1.6, -1.6, 0.0], [0.6, 0.6, -1.2]], np.float32)
 
@@ -96,3 +97,31 @@ def _gradients(
             for channel in range(smooth.shape[1]):
                 total += shares[direction] * (smooth[on, channel] - smooth[back, channel]) ** 2
         squares[site] = total
+
+
+def blended(features: Floats, neighbours: Ints) -> Bools:
+    """Return the sites that lie between opposite neighbours in value, beyond what noise explains.
+
+    A sharp edge has none. Those of a blurred edge look like a region of their own, and are not.
+    """
+    some = picks(len(features))
+    steps = np.square(features[some] - features[neighbours[some].max(axis=1)]).sum(axis=1)
+    slopes = np.empty(len(features), np.float32)
+    parallel(partial(_slopes, features, neighbours, slopes), spans(len(slopes)))
+    return slopes > BLENDED * (np.median(steps) + 1)
+
+
+@kernel
+def _slopes(features: Floats, neighbours: Ints, slopes: Floats, start: int, stop: int) -> None:
+    """Find each site's greatest product of the step to it and the next step in that direction."""
+    last = neighbours.shape[1] - 1
+    for site in range(start, stop):
+        slopes[site] = 0
+        for direction in range(neighbours.shape[1] // 2):
+            back, on = neighbours[site, direction], neighbours[site, last - direction]
+            back, on = back if back >= 0 else site, on if on >= 0 else site
+            product = np.float32(0)
+            for channel in range(features.shape[1]):
+                here = features[site, channel]
+                product += (here - features[back, channel]) * (features[on, channel] - here)
+            slopes[site] = max(slopes[site], product)

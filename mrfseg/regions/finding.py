@@ -2,11 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Floats, Ints
+from mrfseg.arrays import Floats
 from mrfseg.errors import InputError
 from mrfseg.jit import Stopwatch
 from mrfseg.models.graphs import graph_model
@@ -17,43 +16,42 @@ from mrfseg.regions.defaults import scale_of, with_defaults
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.flatness import is_flat
 from mrfseg.regions.merging import patches
-from mrfseg.regions.search import Search
+from mrfseg.regions.search import Problem, Search
 from mrfseg.scan import Scan
 from mrfseg.settings import Settings
 from mrfseg.solution import Solution
 from mrfseg.solvers import solve
 
 
-class Problem(NamedTuple):
-    """The energy of one image."""
+def pose(
+    scan: Scan, values: Floats, kind: str, settings: Settings
+) -> tuple[Problem, Boundaries, Settings]:
+    """Return the energy of (sites, channels) values, and the settings with every weight.
 
-    sites: Energy
-    coarse: Energy  # the same, over patches
-    patches: Ints  # each site's patch
-    boundaries: Boundaries
-    settings: Settings  # with every weight filled in
-
-
-def pose(scan: Scan, values: Floats, kind: str, settings: Settings) -> Problem:
-    """Return the energy for (sites, channels) values, of the `kind` colour, grey or scan."""
+    `kind` is "colour" or "grey" for a photograph, and otherwise "scan".
+    """
     scaled = features.scaled(values, kind == "colour")
     shades = palette(scaled)
     codes = nearest(scaled, shades)
 
-    def looking_for(regions: str) -> Problem:
+    def looking_for(regions: str) -> tuple[Problem, Boundaries, Settings]:
         used = with_defaults(scan.sites, replace(settings, regions=regions))
         scale = scale_of(scan.sites, used)
         borders, smooth = boundaries(scan, scaled, used)
         sites = Energy(borders.graph, codes, Appearance(shades, scale.width), used.label_cost or 0)
         groups = patches(sites.graph, smooth, scale.patches)
-        return Problem(sites, sites.grouped(groups), groups, borders, used)
+        coarse = sites.grouped(groups)
+        edges = sites.counts((groups + 1) * borders.blended, coarse.graph.nodes + 1)[1:]
+        guide = replace(coarse, content=coarse.content - np.float32(scale.discount) * edges)
+        return Problem(sites, groups, coarse, guide), borders, used
 
     if settings.regions != "auto":
         return looking_for(settings.regions)
-    problem = looking_for("tissues" if kind == "scan" else "objects")
-    if not is_flat(problem.sites, problem.coarse, problem.patches, values):
-        return problem
-    del problem  # so that two are never in memory
+    posed = looking_for("tissues" if kind == "scan" else "objects")
+    # A picture's edges are blurred by its lens or file; a scan's, by tissues that mix.
+    if not is_flat(posed[0], values, ignored=posed[1].blended & (kind != "scan")):
+        return posed
+    del posed  # so that two are never in memory
     return looking_for("flat")
 
 
@@ -61,9 +59,9 @@ def find_regions(
     scan: Scan, values: Floats, kind: str, settings: Settings, progress: Callable[[int], None]
 ) -> tuple[Solution, Settings]:
     """Return regions numbered from dark to bright, and the settings that were used."""
-    sites, coarse, groups, borders, settings = pose(scan, values, kind, settings)
+    problem, borders, settings = pose(scan, values, kind, settings)
     count = None if settings.classes == "auto" else int(settings.classes)
-    search, trace = Search(sites, coarse, groups, settings, count), []
+    search, trace = Search(problem, settings, count), []
     with Stopwatch() as watch:
         for state in search.run():
             trace.append(state.energy)
@@ -71,7 +69,7 @@ def find_regions(
     if count and len(state.models) < count:
         raise InputError(f"it has too little detail for {count} regions; lower --classes")
 
-    brightness = state.counts @ sites.appearance.shades[:, 0] / state.counts.sum(axis=1)
+    brightness = state.counts @ problem.sites.appearance.shades[:, 0] / state.counts.sum(axis=1)
     labels = np.argsort(np.argsort(brightness, kind="stable")).astype(np.uint8)[state.labels]
     data, boundary, label = state.parts
     parts = {"data": data, "prior": boundary + label, **borders.parts(labels), "label": label}
@@ -86,7 +84,7 @@ def label_classes(
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
     regions = "tissues" if settings.regions == "auto" else settings.regions
     settings = with_defaults(scan.sites, replace(settings, regions=regions))
-    borders, _ = boundaries(scan, features.scaled(values, colour=False), settings)
+    borders = boundaries(scan, features.scaled(values, colour=False), settings)[0]
     graph = borders.graph
     model = graph_model(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
     solution = solve(model, settings, progress=progress)

@@ -57,9 +57,12 @@ def near_cut(graph: Graph, labels: Ints, reach: int) -> Bools:
     return near > 0
 
 
-def join(nodes: int, ends: Ints, prices: Floats, joins: int) -> Ints:
-    """Return groups in which the `joins` nodes with the cheapest edges have each taken theirs."""
-    partners, least = _cheapest(nodes, ends, prices)
+def join(nodes: int, ends: Ints, prices: Floats, joins: int, sides: int = 2) -> Ints:
+    """Return groups in which the `joins` nodes with the cheapest edges have each taken theirs.
+
+    With one side, an edge is open only to its first end.
+    """
+    partners, least = _cheapest(nodes, ends, prices, sides)
     if joins < nodes:
         dear = np.argsort(least, kind="stable")[joins:]
         partners[dear] = dear
@@ -146,13 +149,13 @@ def _contract(ends: Ints, weights: Floats, groups: Ints, count: int) -> tuple[In
 
 
 @kernel
-def _cheapest(nodes: int, ends: Ints, prices: Floats) -> tuple[Ints, Floats]:
+def _cheapest(nodes: int, ends: Ints, prices: Floats, sides: int) -> tuple[Ints, Floats]:
     """Return the far end and price of each node's cheapest edge; without one, the node itself."""
     partners, least = np.empty(nodes, np.int32), np.empty(nodes, np.float32)
     for node in range(nodes):
         partners[node], least[node] = node, np.inf
     for edge in range(len(ends)):
-        for side in range(2):
+        for side in range(sides):
             node = ends[edge, side]
             if prices[edge] < least[node]:
                 partners[node], least[node] = ends[edge, 1 - side], prices[edge]

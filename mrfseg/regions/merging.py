@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from mrfseg.arrays import Floats, Ints
+from mrfseg.arrays import Doubles, Floats, Ints
 from mrfseg.jit.graph import kernel
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.graph import Graph, contract, join, totals
@@ -54,13 +54,15 @@ def merge(energy: Energy, count: int | None = None) -> Ints:
         chunks = spans(len(ends), 1 << 12)
         both = parallel(partial(_joint_cost, counts, smooth, ends), chunks)
         loss = np.concatenate(both) - own[ends[:, 0]] - own[ends[:, 1]]
-        if graph.nodes > FEW:
-            prices, joins = loss / (saved + TINY), min(graph.nodes // 5, graph.nodes - (count or 1))
-        else:
-            prices, joins = loss - saved, 1
-            if not count and prices.min() >= energy.label_cost:
-                break
-        joined = join(graph.nodes, ends, prices.astype(np.float32), joins)
+        few = graph.nodes <= FEW
+        prices = loss / (saved + few * energy.label_cost + TINY)  # below 1, a merger pays
+        if few and not count and prices.min() >= 1:
+            break
+        joins = 1 if few else min(graph.nodes // 5, graph.nodes - (count or 1))
+        # Only the smaller moves, or a speck could join two unlike regions to each other.
+        sizes = counts.sum(axis=1)[ends]
+        ends = np.where(sizes[:, :1] <= sizes[:, 1:], ends, ends[:, ::-1])
+        joined = join(graph.nodes, ends, prices.astype(np.float32), joins, sides=1)
         graph, groups = contract(graph, joined), joined[groups]
         counts, smooth = totals(joined, counts, graph.nodes), totals(joined, smooth, graph.nodes)
     return groups
@@ -80,12 +82,12 @@ def _candidates(graph: Graph, counts: Floats) -> tuple[Ints, Floats]:
     return np.column_stack([order[:-1], order[1:]]), np.zeros(len(order) - 1, np.float32)
 
 
-def _joint_cost(counts: Floats, smooth: Floats, ends: Ints, start: int, stop: int) -> np.ndarray:
+def _joint_cost(counts: Floats, smooth: Floats, ends: Ints, start: int, stop: int) -> Doubles:
     a, b = ends[start:stop].T
     return _cost(counts[a] + counts[b], smooth[a] + smooth[b])
 
 
-def _cost(counts: Floats, smooth: Floats) -> np.ndarray:
+def _cost(counts: Floats, smooth: Floats) -> Doubles:
     """Return each region's data cost under its smoothed histogram, which needs no fitting."""
     sizes = counts.sum(axis=1).astype(float)
     return sizes * np.log(sizes) - np.einsum("rs,rs->r", counts, np.log(smooth))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,39 +16,40 @@ from mrfseg.settings.solver import SolverSettings
 
 ROUNDS = 20  # the default limit, on patches and again on sites
 TOLERANCE = 0.003  # nats a site: a round that gains less is the last
+CORE = 0.4  # with a fixed number of regions, this share of each keeps its proposed label
 REACH = 2  # how far a boundary may move in one round on sites
 MISFIT = 4  # edges' weight: a site that another model suits so much better is free to move
+
+
+class Problem(NamedTuple):
+    """The energy of one image."""
+
+    sites: Energy
+    patches: Ints  # each site's patch
+    coarse: Energy  # the same energy, over patches
+    guide: Energy  # over patches too, for proposals: it all but ignores blurred edges
 
 
 @dataclass
 class Search:
     """One minimisation. Each state that `run` yields has no more energy than the one before."""
 
-    sites: Energy
-    coarse: Energy  # the same, over patches
-    patches: Ints  # each site's patch
+    problem: Problem
     settings: SolverSettings
     count: int | None = None  # the number of regions, if that is fixed
     converged: bool = True
 
     def run(self) -> Iterator[State]:
         """Yield states on patches, and last on sites."""
-        coarse = self.coarse
-        for state in self._starts(coarse):
-            yield state
-        pinned = self._pinned(coarse, state)
-        for state in self._descend(coarse, state, lambda _: ~pinned):  # noqa: B020
-            yield state
-        loose = ~self._pinned(coarse, state)[self.patches]
-        state = state._replace(labels=state.labels[self.patches])
-        yield from self._descend(self.sites, state, lambda now: loose & self._doubtful(now))
-
-    def _starts(self, coarse: Energy) -> Iterator[State]:
-        if self.settings.solver == "split":
-            steps = list(split(coarse, self.count))
-            yield from map(coarse.state, steps[-1:] if self.count else steps)
-        else:
-            yield coarse.state(merge(coarse, self.count))
+        sites, patches, coarse, guide = self.problem
+        propose = split if self.settings.solver == "split" else merge
+        start = coarse.state(propose(guide, self.count))
+        unpinned = ~self._pinned(start, CORE)
+        rough = [start, *self._descend(coarse, start, lambda _: unpinned)]
+        yield from rough
+        loose = ~self._pinned(rough[-1], 0)[patches]
+        start = rough[-1]._replace(labels=rough[-1].labels[patches])
+        yield from self._descend(sites, start, lambda state: loose & _doubtful(sites, state))
 
     def _descend(
         self, energy: Energy, state: State, free: Callable[[State], Bools]
@@ -60,28 +62,27 @@ class Search:
             state = energy.refit(relabel(energy, state, free(state), settings))
             state = state if self.count else _merged(energy, state)
             yield state
-            if before - state.energy < TOLERANCE * len(self.patches):
+            if before - state.energy < TOLERANCE * len(self.problem.patches):
                 return
         self.converged = False
 
-    def _pinned(self, coarse: Energy, state: State) -> Bools:
-        """Return each region's most typical patch, which holds a fixed number of them in use."""
+    def _pinned(self, state: State, share: float) -> Bools:
+        """Return each region's most typical patches, which hold a fixed number of them in use."""
         pinned = np.zeros(len(state.labels), bool)
         if self.count:
-            costs = coarse.costs(state.models)
-            own = state.labels[:, None] == np.arange(len(state.models))
-            rival = np.where(own, np.inf, costs).min(axis=1, keepdims=True)
-            pinned[np.where(own, rival - costs, -np.inf).argmax(axis=0)] = True
+            costs = self.problem.coarse.costs(state.models)
+            for label in range(len(state.models)):
+                own = np.flatnonzero(state.labels == label)
+                rival = np.delete(costs[own], label, axis=1).min(axis=1, initial=np.inf)
+                typical = own[np.argsort(costs[own, label] - rival, kind="stable")]
+                pinned[typical[: 1 + int(share * len(own))]] = True
         return pinned
 
-    def _doubtful(self, state: State) -> Bools:
-        """Return the sites near a boundary, and those that look unlike their region."""
-        margin = MISFIT * self.sites.graph.mean_weight()
-        misfit = state.models - state.models.min(axis=0) > margin
-        return (
-            near_cut(self.sites.graph, state.labels, REACH)
-            | misfit[state.labels, self.sites.content]
-        )
+
+def _doubtful(sites: Energy, state: State) -> Bools:
+    """Return the sites near a boundary, and those that look unlike their region."""
+    misfit = state.models - state.models.min(axis=0) > MISFIT * sites.graph.mean_weight()
+    return near_cut(sites.graph, state.labels, REACH) | misfit[state.labels, sites.content]
 
 
 def _merged(energy: Energy, state: State) -> State:

@@ -25,22 +25,21 @@ class Halving(NamedTuple):
     leave: Ints
 
 
-def split(energy: Energy, count: int | None) -> Iterator[Ints]:
-    """Yield one layer, then the labels after each cut: up to `count`, or for as long as it pays.
+def split(energy: Energy, count: int | None = None) -> Ints:
+    """Return `count` regions of nodes; by default, as many as it pays to have.
 
     Cutting one layer changes no other's terms, so the queue can be served best first.
     """
     labels = np.zeros(energy.graph.nodes, np.int32)
     queue = [_halve(energy, np.arange(len(labels), dtype=np.int32))]
-    yield labels.copy()
     while len(queue) < (count or FEW):
         index = int(np.argmax([halving.gain for halving in queue]))
         gain, stay, leave = queue.pop(index)
         if not len(leave) or (gain <= 0 and not count):
-            return
+            break
         labels[leave] = len(queue) + 1
-        yield labels.copy()
         queue += [_halve(energy, stay), _halve(energy, leave)]
+    return labels
 
 
 def _halve(energy: Energy, nodes: Ints) -> Halving:
