@@ -59,10 +59,10 @@ def find_regions(
     scan: Scan, values: Floats, kind: str, settings: Settings, progress: Callable[[int], None]
 ) -> tuple[Solution, Settings]:
     """Return regions numbered from dark to bright, and the settings that were used."""
-    problem, borders, settings = pose(scan, values, kind, settings)
     count = None if settings.classes == "auto" else int(settings.classes)
-    search, trace = Search(problem, settings, count), []
-    with Stopwatch() as watch:
+    with Stopwatch() as watch:  # posing makes the patches, which is part of the search
+        problem, borders, settings = pose(scan, values, kind, settings)
+        search, trace = Search(problem, settings, count), []
         for state in search.run():
             trace.append(state.energy)
             progress(len(trace))

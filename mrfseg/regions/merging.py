@@ -20,7 +20,7 @@ def patches(graph: Graph, smooth: Floats, most: int) -> Ints:
     """Return each site's patch. Round by round, patches join the neighbour most like them."""
     groups = np.arange(graph.nodes, dtype=np.int32)
     sums = np.column_stack([np.ones(graph.nodes, np.float32), smooth])
-    while graph.nodes > most and len(graph.ends):
+    while min(graph.nodes, len(graph.ends)) > most:  # a mask may be in more pieces than that
         prices = np.empty(len(graph.ends), np.float32)
         parallel(partial(_ward, graph.ends, graph.weights, sums, prices), spans(len(prices)))
         joins = graph.nodes if graph.nodes > 8 * most else graph.nodes // 2
