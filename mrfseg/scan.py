@@ -36,7 +36,7 @@ class ClassFit:
 
     names: dict[int, str]  # output labels, ascending, and their names
     means: Doubles  # (classes, channels), in the scan's units
-    stds: Doubles  # (classes, channels)
+    stds: Doubles  # (classes, channels); with partial volume, those of pure voxels
     costs: Floats  # (sites, classes), nats
     values: Floats  # (sites, channels): the intensities that the classes describe
     beta: float | None = None  # the Potts weight that suits the scan's noise

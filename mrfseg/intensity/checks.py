@@ -43,24 +43,24 @@ def check_result(
 
 
 def _overlaps(fit: ClassFit) -> Iterator[Flag]:
-    names = list(fit.names.values())
-    for (a, b), distance in separations(fit.means, fit.stds).items():
-        if distance < SEPARATE:
-            yield Flag(
-                "low-separation",
-                f"{names[a]} and {names[b]} barely separate: their means are {distance:.1f} "
-                "deviations apart. Another --channel or a --prior may tell them apart.",
-            )
+    names, distances = list(fit.names.values()), separations(fit.means, fit.stds)
+    if close := [(distance, *pair) for pair, distance in distances.items() if distance < SEPARATE]:
+        distance, a, b = min(close)
+        yield Flag(
+            "low-separation",
+            f"{names[a]} and {names[b]} barely separate: their means are {distance:.1f} "
+            "deviations apart. Another --channel or a --prior may tell them apart.",
+        )
 
 
 def _odd_shares(shares: Doubles) -> Iterator[Flag]:
-    for (name, (low, high)), share in zip(SHARES.items(), shares, strict=True):
-        if not low <= share <= high:
-            yield Flag(
-                "odd-shares",
-                f"{name} takes {share:.0%} of the mask, where {low:.0%} to {high:.0%} is usual. "
-                "Check the mask and the labels.",
-            )
+    odd = [
+        f"{name} takes {share:.0%} ({low:.0%} to {high:.0%} is usual)"
+        for (name, (low, high)), share in zip(SHARES.items(), shares, strict=True)
+        if not low <= share <= high
+    ]
+    if odd:
+        yield Flag("odd-shares", f"Of the mask, {' and '.join(odd)}. Check the mask and labels.")
 
 
 def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]:

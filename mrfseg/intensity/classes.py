@@ -43,10 +43,10 @@ def require_values(scan: Scan, points: Ints, count: int) -> None:
 
 
 def prior_table(given: dict[str, Floats], names: dict[int, str]) -> Floats:
-    """Return probabilities, (classes, voxels). Classes without a map share what is left."""
+    """Return probabilities, (classes, voxels). A class without a map may have all that is left."""
     if not given:
         return np.empty((len(names), 0), np.float32)
-    rest = np.maximum(1 - np.sum([*given.values()], axis=0), 0) / max(len(names) - len(given), 1)
+    rest = np.maximum(1 - np.sum([*given.values()], axis=0), 0)
     table = np.array([given.get(name, rest) for name in names.values()]) + np.float32(DOUBT)
     return table / table.sum(axis=0)
 

@@ -41,7 +41,7 @@ def blended_costs(mixture: Mixture, voxels: Voxels) -> tuple[Floats, Floats]:
     chained = classes + (classes - 1) * mixture.blends.shape[1]  # any blends after these are bone's
     covariances[:chained] = covariances[classes:chained].mean(axis=0)
     reach = REACH * np.sqrt(covariances[0].diagonal())
-    low, high = np.float32([centres.min(axis=0) - reach, centres.max(axis=0) + reach])[..., None]
+    low, high = np.array([centres.min(0) - reach, centres.max(0) + reach], np.float32)[..., None]
     whiten = np.linalg.inv(np.linalg.cholesky(covariances))
     weights = mixture.weights * np.linalg.det(whiten / np.sqrt(2 * np.pi))[:, None]
     whiten /= np.sqrt(2 * POWER - 1)

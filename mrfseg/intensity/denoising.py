@@ -14,12 +14,12 @@ CELLS = 60_000  # at most this many cells estimate the noise
 RUN = 16 * LANES  # voxels denoised together
 # Each setting of the filter is interpolated between these levels of relative noise.
 LEVELS = (0.0, 0.045, 0.12)
-GUIDE = (0.5, 0.62, 0.8)  # how much the copy on which patches are compared is smoothed, in voxels
+GUIDE = (0.5, 0.62, 0.86)  # how much the copy on which patches are compared is smoothed, in voxels
 TOLERANCE = (0.8, 0.7, 0.38)  # how far alike patches differ there, in noise deviations
 SEARCH = 2.2  # the deviation of the search window, in voxels
-SHARPEN = 0.5  # the most detail added back
-RADIUS = 1.0  # and its scale, in voxels
-OWN = 0.7  # a voxel's own weight: lower than its perfect match would earn
+SHARPEN = 0.55  # the most detail added back
+RADIUS = 1.2  # and its scale, in voxels
+OWN = 0.6  # a voxel's own weight: lower than its perfect match would earn
 
 
 def estimate_noise(image: Floats, mask: Bools) -> float:

@@ -21,8 +21,7 @@ APART = 4.0  # bright CSF keeps this many of its deviations from GM, or it would
 # field, and it does not mistake the thalamus or the cerebellum for bias.
 REGIONS = 400
 ANATOMY = 0.03  # real WM varies by this share; in a more uniform scan, voxels are worth more
-MOST = 16_000  # but never more than this many
-COOLING = 0.8  # a strong field looks like anatomy at first, so the worth falls from MOST by rounds
+COOLING = 0.8  # a strong field looks like anatomy at first, so the worth falls from full, by rounds
 TRUST = (0.0, 1.0, 1 / 6)  # the say of CSF, GM and WM; GM varies on a fine scale, which cancels
 
 
@@ -66,7 +65,7 @@ class Search:
             responsibility, self.likelihood = self.mixture.expect(self._voxels, self._robust)
             mixture = self.mixture.maximise(self._voxels, responsibility)
             covariances = floored(mixture.covariances, self._spread)
-            if (VOID, 0) in self._pairs:
+            if (VOID, 0) in self._pairs:  # CSF is bright
                 step = mixture.means[0] - mixture.means[1]
                 covariances[0] *= min(step @ np.linalg.solve(covariances[0], step) / APART**2, 1)
             self.mixture = replace(mixture, covariances=floored(covariances, self._spread))
@@ -80,8 +79,10 @@ class Search:
             means, values = self.mixture.means[:, channel], self._voxels.values[channel]
             variances = self.mixture.covariances[:, channel, channel]
             uniformity = ANATOMY**2 * np.max(means**2 / variances)
-            worth = max(REGIONS * max(uniformity, 1), MOST * COOLING ** (self._round - PILOT))
-            weights = min(min(worth, MOST) / len(values), 1) * self._trust * means / variances
+            worth = max(
+                REGIONS * max(uniformity, 1) / len(values), COOLING ** (self._round - PILOT)
+            )
+            weights = min(worth, 1) * field.basis.coverage * self._trust * means / variances
             stiffness = (weights * means) @ pure
             gain = field.step((weights @ pure) * values - stiffness, stiffness)
             values[:] = self._raw[channel] / gain

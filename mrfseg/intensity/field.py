@@ -5,8 +5,8 @@ from numpy.polynomial.legendre import legvander
 
 from mrfseg.arrays import Doubles, Floats, Ints
 
-DEGREE = 8
 BRAIN = 140.0  # millimetres; a shorter axis leaves the field less room to vary
+SLICE = 0.1  # the share of that length for which one slice speaks
 AMPLITUDE = 0.04  # the expected size of a linear term
 DECAY = 0.55  # and its ratio from each degree to the next
 LOOSE = 100.0  # the prior variance of the first step, over the expected one
@@ -16,15 +16,17 @@ CURVATURE_POINTS = 4_000  # this many suffice to scale a step
 class Basis:
     """Products of Legendre polynomials on a grid, each scaled to its expected size."""
 
-    def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints) -> None:
-        """Evaluate the terms at `points`, (axes, samples) voxel indices."""
-        degrees = np.indices([min(size, DEGREE + 1) for size in shape]).reshape(3, -1)
-        self.terms = degrees[:, degrees.sum(axis=0) <= DEGREE][:, 1:]
+    def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints, order: int) -> None:
+        """Evaluate the terms of degree up to `order` at `points`, (axes, samples) indices."""
+        degrees = np.indices([min(size, order + 1) for size in shape]).reshape(3, -1)
+        self.terms = degrees[:, degrees.sum(axis=0) <= order][:, 1:]
         self.axes = []
         self.design = np.full((self.terms.shape[1], points.shape[1]), AMPLITUDE / DECAY, np.float32)
-        for size, step, degree, index in zip(shape, spacing, self.terms, points, strict=True):
-            scales = (DECAY * min(size * step / BRAIN, 1.0)) ** np.arange(DEGREE + 1)
-            axis = (legvander(np.linspace(-1, 1, size), DEGREE) * scales).astype(np.float32)
+        rooms = np.minimum(shape * spacing / BRAIN, 1)
+        self.coverage = np.prod(np.maximum(rooms, SLICE))  # the share of a brain's evidence
+        for size, room, degree, index in zip(shape, rooms, self.terms, points, strict=True):
+            scales = (DECAY * room) ** np.arange(order + 1)
+            axis = (legvander(np.linspace(-1, 1, size), order) * scales).astype(np.float32)
             self.axes.append(axis)
             self.design *= axis[index].T[degree]
         self.centre = self.design.mean(axis=1)  # taken out, so that a field's geometric mean is 1
@@ -64,7 +66,7 @@ class Field:
 
     def on_grid(self) -> Floats:
         """Return the field over the whole grid."""
-        field = np.zeros((DEGREE + 1,) * 3, np.float32)
+        field = np.zeros([axis.shape[1] for axis in self.basis.axes], np.float32)
         field[*self.basis.terms] = self.coefficients * AMPLITUDE / DECAY
         field[0, 0, 0] = -self.coefficients @ self.basis.centre
         for axis in self.basis.axes:

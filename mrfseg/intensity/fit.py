@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg.arrays import Ints
 from mrfseg.intensity.classes import (
     class_names,
     describe_rois,
@@ -25,9 +24,9 @@ from mrfseg.intensity.starts import starts
 from mrfseg.scan import TISSUES, ClassFit, Scan
 from mrfseg.settings.intensity import IntensitySettings
 
-SAMPLE = 16_000  # about this many voxels estimate the classes and the field
-SLICE_SAMPLE = 4_000  # or the field alone, where ROIs label one slice
-BETA = 1.5  # the Potts weight per unit of relative noise
+THOROUGH = (16_000, 8)  # about how many voxels EM sees, and the degree of the field
+QUICK = (3_000, 4)  # the same, where ROIs label one slice
+BETA = {True: 0.4, False: 2.5}  # the Potts weight per unit of relative noise, if denoised or not
 
 
 def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
@@ -36,7 +35,8 @@ def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
     if names == TISSUES:
         refuse_head(scan)
     quick = scan.rois is not None and scan.sites.shape != scan.mask.shape
-    points = sample(scan.mask, SLICE_SAMPLE if quick else SAMPLE)
+    size, degree = QUICK if quick else THOROUGH
+    points = sample(scan.mask, size)
     images = Images(scan, points, settings)
     if scan.rois is None:
         require_values(scan, points, len(names))
@@ -53,7 +53,8 @@ def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
 
     maps = {}
     if scan.rois is None or settings.bias:
-        search = _search(scan, images, names, points, gather(lambda each: each[*points]), settings)
+        basis = Basis(scan.mask.shape, scan.spacing, points, degree) if settings.bias else None
+        search = _search(scan, images, names, gather(lambda each: each[*points]), basis, settings)
         mixture = search.mixture
         for channel, field in enumerate(search.fields):
             gain = field.on_grid()
@@ -70,7 +71,7 @@ def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
     fractions, beta = None, None
     if len(mixture.blends):
         costs, fractions = blended_costs(mixture, sites)
-        beta = round(BETA * float(np.min(images.noise / images.spread)), 2)
+        beta = round(BETA[settings.denoise] * float(np.min(images.noise / images.spread)), 3)
     else:
         costs = pure_costs(mixture, sites, settings.robust)
     costs += np.float32(np.log(images.unit).sum())
@@ -84,17 +85,16 @@ def _search(
     scan: Scan,
     images: Images,
     names: dict[int, str],
-    points: Ints,
     voxels: Voxels,
+    basis: Basis | None,
     settings: IntensitySettings,
 ) -> Search:
-    """Return the classes and fields that EM finds in the voxels at `points`."""
+    """Return the classes and fields that EM finds in a sample of voxels."""
     tissues = names == TISSUES
     if scan.rois is None:
         candidates = starts(voxels, len(names), settings.contrast if tissues else None)
     else:
         candidates = [describe_rois(images.values, scan.rois, names, settings.robust)[0]]
-    basis = Basis(scan.mask.shape, scan.spacing, points) if settings.bias else None
     return best_search(
         [Search(means, voxels, basis, images, tissues, settings) for means in candidates]
     )

@@ -25,7 +25,7 @@ def sample(mask: Bools, size: int) -> Ints:
     They depend on place alone, so one voxel more or less in the mask changes no other's lot.
     """
     stride = 2.0 ** (np.round(4 * np.log2(max(np.count_nonzero(mask) / size, 1))) / 4)
-    starts = np.unique((np.arange(0, mask.size, stride)).astype(int))
+    starts = np.arange(0, mask.size, stride).astype(int)
     places = starts + (np.random.default_rng(0).random(len(starts)) * int(stride)).astype(int)
     places = places[places < mask.size]
     return np.array(np.unravel_index(places[mask.ravel()[places]], mask.shape), np.int32)

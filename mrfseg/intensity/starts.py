@@ -17,9 +17,9 @@ RANKS = {
 def starts(voxels: Voxels, classes: int, contrast: str | None) -> list[Doubles]:
     """Return sets of class means to start from. Without a contrast, classes are not tissues."""
     values = voxels.values.astype(float)
-    if voxels.priors.size:
+    if voxels.priors.size:  # they serve if each class has a map of its own, which leads somewhere
         lead = np.maximum(voxels.priors - voxels.priors.mean(axis=0), 1e-9) ** 2
-        if (lead.max(axis=1) > 1e-3).all():
+        if (lead.max(axis=1) > 1e-3).all() and len(np.unique(lead.sum(axis=1))) == classes:
             return [lead @ values.T / lead.sum(axis=1, keepdims=True)]
     ordered = values[:, np.argsort(values[0], kind="stable")]
     candidates = [_cluster_ranks(ordered[0], classes)]

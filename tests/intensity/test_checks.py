@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from mrfseg.errors import InputError
+from mrfseg.intensity import check_result
+from mrfseg.intensity.head import refuse_head
+from mrfseg.phantom import LEVELS
+from mrfseg.scan import TISSUES
+from mrfseg.settings import Settings
+from tests.intensity.support import brain, fit_of, scan_of
+
+VIEWS = {  # a part of the volume, and its voxel size
+    "whole": (np.s_[:], 3),
+    "thick": (np.s_[:, :, ::2], (3, 3, 6)),
+    "axial": (np.s_[:, :, 33:34], 3),
+    "coronal": (np.s_[:, 35:36], 3),
+    "slab": (np.s_[:, :, 30:35], 3),
+    "half": (np.s_[30:], 3),
+}
+
+
+def codes(scan, **options):
+    fit = fit_of(scan, **options)
+    flags = check_result(scan, fit, fit.costs.argmin(axis=1), Settings(**options))
+    return {flag.code for flag in flags}
+
+
+@pytest.mark.parametrize("contrast", LEVELS)
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_head_is_refused_and_its_brain_is_not(contrast, view):
+    part, spacing = VIEWS[view]
+    refuse_head(scan_of(brain(contrast=contrast).image.data[part], spacing=spacing))
+    with pytest.raises(InputError, match=r"whole head.*--mask"):
+        refuse_head(scan_of(brain(contrast=contrast, scalp=True).image.data[part], spacing=spacing))
+
+
+def test_crops_and_patterns_are_not_heads():
+    refuse_head(scan_of(brain().image.data[15:45, 15:55, 20:45]))
+    for seed in range(10):
+        blobs = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(40, 40, 40)), 2)
+        refuse_head(scan_of(50 + 50 * np.digitize(blobs, np.quantile(blobs, [0.2, 0.6]))))
+
+
+def test_a_head_with_rois_needs_classes_beyond_the_tissues():
+    phantom = brain(scalp=True)
+    scan = scan_of(phantom.image.data, rois=phantom.rois.data, names=TISSUES)
+    with pytest.raises(InputError, match="whole head"):
+        fit_of(scan)
+    rois = np.where(ndimage.binary_dilation(phantom.mask.data), scan.rois, 4).astype(np.uint8)
+    assert len(fit_of(replace(scan, rois=rois, names={**TISSUES, 4: "other"})).names) == 4
+    assert len(fit_of(scan_of(phantom.image.data), classes=5).names) == 5
+
+
+def test_a_background_that_is_not_zero_is_refused():
+    image = brain().image.data
+    with pytest.raises(InputError, match="background is not zero"):
+        fit_of(scan_of(np.where(image == 0, 5, image)))
+
+
+@pytest.mark.parametrize("contrast", LEVELS)
+def test_a_sound_result_has_no_flags(contrast):
+    assert not codes(scan_of(brain(contrast=contrast).image.data), contrast=contrast)
+
+
+@pytest.mark.parametrize(
+    ("actual", "claimed"),
+    [("t2", "t1"), ("pd", "t1"), ("flair", "t1"), ("t1", "t2"), ("t1", "flair")],
+)
+def test_a_wrong_contrast_is_flagged(actual, claimed):
+    assert "wrong-contrast" in codes(scan_of(brain(contrast=actual).image.data), contrast=claimed)
+
+
+def test_odd_shares_are_flagged():
+    phantom = brain()
+    swollen = ndimage.binary_erosion(phantom.mask.data, iterations=6)
+    image = np.where(
+        swollen, np.random.default_rng(0).normal(220, 27, swollen.shape), phantom.image.data
+    )
+    assert "odd-shares" in codes(scan_of(image))
+
+
+def test_classes_that_barely_separate_are_flagged():
+    phantom = brain()
+    image = np.random.default_rng(0).normal(100 + 10.0 * phantom.truth.data, 10)
+    scan = scan_of(image * phantom.mask.data, rois=phantom.truth.data, names=TISSUES)
+    assert "low-separation" in codes(scan, denoise=False)
+
+
+def test_an_empty_class_is_an_error_except_on_one_slice():
+    scan = scan_of(brain().image.data)
+    with pytest.raises(InputError, match="class WM ended up empty"):
+        check_result(scan, fit_of(scan), np.arange(scan.mask.sum()) % 2, Settings())
+    with pytest.raises(InputError, match="only 2 different values"):
+        codes(scan_of(np.where(brain().truth.data == 3, 200, 100) * brain().mask.data))
+    top = np.flatnonzero(brain().mask.data.any(axis=(0, 1)))[-1]
+    assert "empty-class" in codes(scan_of(brain().image.data, window=np.s_[:, :, top : top + 1]))
