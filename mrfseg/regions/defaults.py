@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from mrfseg.arrays import Bools
+from mrfseg.scan import Scan
 from mrfseg.settings import Settings
 
 
@@ -49,13 +52,16 @@ def scale_of(sites: Bools, settings: Settings) -> Scale:
     )
 
 
-def with_defaults(sites: Bools, settings: Settings) -> Settings:
+def with_defaults(scan: Scan, settings: Settings) -> Settings:
     """Return the settings with every weight filled in."""
-    scale = scale_of(sites, settings)
+    sites, scale = scan.sites, scale_of(scan.sites, settings)
+    values = scan.values[0][scan.window][sites]
+    # However much blank background surrounds a scan, its tissues cost the same.
+    count = np.count_nonzero(values > values.min()) if settings.regions == "tissues" else len(values)
     defaults = {
         "beta": round(scale.beta, 1),
         "elastic": round(scale.elastic, 1),
-        "label_cost": round(max(scale.label_cost * int(sites.sum()), LEAST_LABEL_COST)),
+        "label_cost": round(max(scale.label_cost * int(count), LEAST_LABEL_COST)),
         "neighbours": 8 if _dimensions(sites) == 2 else 6,
     }
     unset: dict = {name: each for name, each in defaults.items() if getattr(settings, name) is None}

@@ -35,7 +35,7 @@ def pose(
     codes = nearest(scaled, shades)
 
     def looking_for(regions: str) -> tuple[Problem, Boundaries, Settings]:
-        used = with_defaults(scan.sites, replace(settings, regions=regions))
+        used = with_defaults(scan, replace(settings, regions=regions))
         scale = scale_of(scan.sites, used)
         borders, smooth = boundaries(scan, scaled, used)
         sites = Energy(borders.graph, codes, Appearance(shades, scale.width), used.label_cost or 0)
@@ -83,7 +83,7 @@ def label_classes(
 ) -> tuple[Solution, Settings]:
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
     regions = "tissues" if settings.regions == "auto" else settings.regions
-    settings = with_defaults(scan.sites, replace(settings, regions=regions))
+    settings = with_defaults(scan, replace(settings, regions=regions))
     borders = boundaries(scan, features.scaled(values, colour=False), settings)[0]
     graph = borders.graph
     model = graph_model(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
