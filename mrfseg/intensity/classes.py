@@ -10,6 +10,7 @@ from mrfseg.errors import InputError
 from mrfseg.scan import TISSUES, Scan
 
 DOUBT = 0.01  # added to every prior, so that no map rules a class out
+ENOUGH = 50_000  # voxels of an ROI, for robust statistics
 TRIM = 3.0  # robust deviations beyond which an ROI voxel is an outlier
 
 
@@ -65,15 +66,14 @@ def describe_rois(
     images: Floats, rois: Labels, labels: Iterable[int], robust: bool
 ) -> tuple[Doubles, Doubles]:
     """Return the mean and covariance of each label's voxels."""
-    places = np.flatnonzero(rois != 0)
-    values, marks = images.reshape(len(images), -1).take(places, axis=1), rois.take(places)
-    groups = (values.compress(marks == label, axis=1) for label in labels)
+    groups = (np.array([image[rois == label] for image in images]) for label in labels)
     means, covariances = zip(*(_describe(group, robust) for group in groups), strict=True)
     return np.array(means), np.array(covariances)
 
 
 def _describe(values: Floats, robust: bool) -> tuple[Doubles, Doubles]:
     if robust:
+        values = values[:, :: values.shape[1] // ENOUGH + 1]
         distance = np.abs(values - np.median(values, axis=1, keepdims=True))
         deviation = 1.4826 * np.median(distance, axis=1, keepdims=True)
         usual = (distance <= TRIM * deviation).all(axis=0)
