@@ -29,12 +29,12 @@ OBJECTS = Scale(
 )
 SIDE = 400
 TISSUES = Scale(
-    beta=1.5, elastic=0.3, label_cost=0.015, blur=0.7, edge=1, width=5, discount=0, patches=4000
+    beta=1.5, elastic=0.3, label_cost=0.05, blur=0.7, edge=1, width=5, discount=0, patches=4000
 )
 FLAT = Scale(
     beta=2, elastic=1.2, label_cost=0.003, blur=1, edge=1, width=5, discount=0.98, patches=2000
 )
-LARGEST_PATCH = 128  # voxels on average, except among objects
+LARGEST_PATCH = 1024  # voxels on average, except among objects
 LEAST_LABEL_COST = 20.0  # nats: what a model could gain by fitting a small image's noise
 
 
@@ -43,6 +43,8 @@ def scale_of(sites: Bools, settings: Settings) -> Scale:
     count = int(sites.sum())
     if settings.regions != "objects":
         scale = FLAT if settings.regions == "flat" else TISSUES
+        if scale is FLAT and _dimensions(sites) == 3:  # a small object is a smaller share there
+            scale = scale._replace(label_cost=scale.label_cost / 4)
         return scale._replace(patches=max(scale.patches, count // LARGEST_PATCH))
     zoom = count ** (1 / _dimensions(sites)) / SIDE
     return OBJECTS._replace(
@@ -57,7 +59,9 @@ def with_defaults(scan: Scan, settings: Settings) -> Settings:
     sites, scale = scan.sites, scale_of(scan.sites, settings)
     values = scan.values[0][scan.window][sites]
     # However much blank background surrounds a scan, its tissues cost the same.
-    count = np.count_nonzero(values > values.min()) if settings.regions == "tissues" else len(values)
+    count = (
+        np.count_nonzero(values > values.min()) if settings.regions == "tissues" else len(values)
+    )
     defaults = {
         "beta": round(scale.beta, 1),
         "elastic": round(scale.elastic, 1),

@@ -12,10 +12,10 @@ from mrfseg.models.graphs import graph_model
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
 from mrfseg.regions.boundaries import Boundaries, boundaries
-from mrfseg.regions.defaults import scale_of, with_defaults
+from mrfseg.regions.defaults import LEAST_LABEL_COST, scale_of, with_defaults
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.flatness import is_flat
-from mrfseg.regions.merging import patches
+from mrfseg.regions.merging import layered, patches
 from mrfseg.regions.search import Problem, Search
 from mrfseg.scan import Scan
 from mrfseg.settings import Settings
@@ -40,6 +40,8 @@ def pose(
         borders, smooth = boundaries(scan, scaled, used)
         sites = Energy(borders.graph, codes, Appearance(shades, scale.width), used.label_cost or 0)
         groups = patches(sites.graph, smooth, scale.patches)
+        if regions == "tissues" and min(scan.sites.shape) > 1:
+            groups = layered(groups, smooth)
         coarse = sites.grouped(groups)
         edges = sites.counts((groups + 1) * borders.blended, coarse.graph.nodes + 1)[1:]
         guide = replace(coarse, content=coarse.content - np.float32(scale.discount) * edges)
@@ -83,10 +85,11 @@ def label_classes(
 ) -> tuple[Solution, Settings]:
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
     regions = "tissues" if settings.regions == "auto" else settings.regions
-    settings = with_defaults(scan, replace(settings, regions=regions))
+    cost = LEAST_LABEL_COST if settings.label_cost is None else settings.label_cost
+    settings = with_defaults(scan, replace(settings, regions=regions, label_cost=cost))
     borders = boundaries(scan, features.scaled(values, colour=False), settings)[0]
     graph = borders.graph
-    model = graph_model(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
+    model = graph_model(costs, graph.ends, None, graph.weights, cost)
     solution = solve(model, settings, progress=progress)
     parts = {"label": 0.0} | solution.parts | borders.parts(solution.labels)
     return replace(solution, parts=parts), settings

@@ -7,12 +7,14 @@ import numpy as np
 from mrfseg.arrays import Doubles, Floats, Ints
 from mrfseg.jit.graph import kernel
 from mrfseg.regions.energy import Energy
+from mrfseg.regions.features import RANGE
 from mrfseg.regions.graph import Graph, contract, join, totals
 from mrfseg.solvers.sweeps import random_bits
 from mrfseg.threads import parallel, spans
 
 # The most regions that are found unasked. So few merge a pair at a time, touching or not.
 FEW = 40
+LAYERS = 16
 TINY = np.float32(1e-3)
 
 
@@ -28,6 +30,13 @@ def patches(graph: Graph, smooth: Floats, most: int) -> Ints:
         graph = contract(graph, joined)
         groups, sums = joined[groups], totals(joined, sums, graph.nodes)
     return groups
+
+
+def layered(groups: Ints, smooth: Floats) -> Ints:
+    """Cut patches along contours of intensity. In a volume, a patch is thicker than a cortex."""
+    levels = (smooth[:, 0] * (LAYERS / RANGE)).clip(0, LAYERS - 1).astype(np.int32)
+    pieces = groups * LAYERS + levels
+    return (np.cumsum(np.bincount(pieces) > 0, dtype=np.int32) - 1)[pieces]
 
 
 @kernel

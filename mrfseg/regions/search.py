@@ -12,7 +12,7 @@ from mrfseg.regions.graph import near_cut
 from mrfseg.regions.labelling import relabel
 from mrfseg.regions.merging import merge
 from mrfseg.regions.splitting import split
-from mrfseg.settings.solver import SolverSettings
+from mrfseg.settings import Settings
 
 ROUNDS = 20  # the default limit, on patches and again on sites
 TOLERANCE = 0.003  # nats a site: a round that gains less is the last
@@ -35,21 +35,27 @@ class Search:
     """One minimisation. Each state that `run` yields has no more energy than the one before."""
 
     problem: Problem
-    settings: SolverSettings
+    settings: Settings
     count: int | None = None  # the number of regions, if that is fixed
     converged: bool = True
 
     def run(self) -> Iterator[State]:
         """Yield states on patches, and last on sites."""
         sites, patches, coarse, guide = self.problem
-        propose = split if self.settings.solver == "split" else merge
-        start = coarse.state(propose(guide, self.count))
+        proposals = (coarse.state(propose(guide, self.count)) for propose in self._proposers())
+        start = min(proposals, key=lambda one: (len(one.models) < (self.count or 0), one.energy))
         unpinned = ~self._pinned(start, CORE)
         rough = [start, *self._descend(coarse, start, lambda _: unpinned)]
         yield from rough
         loose = ~self._pinned(rough[-1], 0)[patches]
         start = rough[-1]._replace(labels=rough[-1].labels[patches])
         yield from self._descend(sites, start, lambda state: loose & _doubtful(sites, state))
+
+    def _proposers(self) -> list[Callable[[Energy, int | None], Ints]]:
+        if self.settings.solver == "split":
+            return [split]
+        # Tissues shade into each other, and merging alone can run from one into the next.
+        return [merge, split] if self.settings.regions == "tissues" else [merge]
 
     def _descend(
         self, energy: Energy, state: State, free: Callable[[State], Bools]

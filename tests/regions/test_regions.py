@@ -164,3 +164,10 @@ def test_a_photograph_falls_into_a_few_objects(data):
     result = segment(min((data / "bsds").glob("*.jpg")))
     assert result.settings.regions == "objects"
     assert 3 <= len(result.classes) <= 16
+
+
+def test_a_volume_keeps_grey_and_white_matter_apart():
+    image, truth, _, mask = make_phantom((72, 84, 72), noise=0.03)
+    labels = segment(image.data * (mask.data > 0)).labels.data
+    grey, white = (np.bincount(labels[truth.data == tissue]).argmax() for tissue in (2, 3))
+    assert 1 < grey < white <= labels.max() <= 7
