@@ -26,7 +26,7 @@ from mrfseg.regions.finding import pose
 from mrfseg.settings import Settings
 
 SHAPES = ((64, 80), (96, 96), (128, 128), (200, 150))
-FELZENSZWALB = ((400, 0.8, 500), (400, 0.8, 1500), (600, 0.8, 1000))
+FELZENSZWALB = ((400, 0.8, 500), (400, 1.2, 500), (400, 0.8, 1500))
 
 
 def regions_of(image, **options):
