@@ -18,7 +18,7 @@ from statistics import median
 from typing import NamedTuple
 
 from mrfseg import io
-from mrfseg.phantom import make_phantom
+from mrfseg.synthetic import make_phantom
 
 SEGMENT = [sys.executable, "-m", "mrfseg", "segment", "--quiet"]
 TWO_MM, ONE_MM, TENFOLD = (88, 104, 88), (176, 208, 176), (379, 448, 379)

@@ -1,11 +1,18 @@
 """One subject's images on one grid, and what is learnt from their intensities."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from mrfseg.arrays import Bools, Doubles, Floats, Labels
 from mrfseg.errors import Flag
 
 TISSUES = {1: "CSF", 2: "GM", 3: "WM"}
+
+
+def name_labels(labels: Iterable[int]) -> dict[int, str]:
+    """Return tissue names for exactly 1, 2 and 3, and neutral names for other labels."""
+    labels = sorted(labels)
+    return dict(TISSUES) if labels == list(TISSUES) else {n: f"class{n}" for n in labels}
 
 
 @dataclass(frozen=True)

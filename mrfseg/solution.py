@@ -1,8 +1,11 @@
 """What every solver returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mrfseg.arrays import Floats, Labels
+
+Progress = Callable[[int], None]  # called after each sweep, with its number
 
 
 @dataclass(frozen=True)

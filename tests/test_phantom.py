@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage, stats
 
 from mrfseg.errors import UsageError
-from mrfseg.phantom import make_phantom
+from mrfseg.synthetic import make_phantom
 
 SMALL = (40, 48, 40)
 

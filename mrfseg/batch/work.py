@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,9 +11,8 @@ from mrfseg.batch import earlier, files
 from mrfseg.batch.job import Job
 from mrfseg.report.records import Record
 from mrfseg.result import Segmentation
+from mrfseg.solution import Progress
 from mrfseg.threads import parallel
-
-Progress = Callable[[str, int, float | None], None]
 
 
 @dataclass(frozen=True)

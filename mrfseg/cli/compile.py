@@ -38,8 +38,8 @@ def compile_kernels(quiet: bool) -> None:
 
 def rehearsals() -> Iterator[tuple["Subject", Settings]]:
     """Yield small runs that between them call every kernel with every signature."""
-    from mrfseg.phantom import make_phantom
     from mrfseg.pipeline import Subject
+    from mrfseg.synthetic import make_phantom
 
     large = make_phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
     yield Subject(large), Settings(beta=2, denoise=False, bias=False)

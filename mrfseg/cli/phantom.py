@@ -40,7 +40,7 @@ def phantom(**given: Any) -> None:
 
     from mrfseg import io
     from mrfseg.batch import files
-    from mrfseg.phantom import make_phantom
+    from mrfseg.synthetic import make_phantom
 
     folder = Path(running.folder)
     made = make_phantom(**vars(look) | {"shape": [int(size) for size in sizes]})

@@ -17,10 +17,10 @@ def run_one(job: Job) -> int:
     """Run a job, print its result in full, and return the exit status."""
     running, notify = job.running, notifier(job.running.quiet)
     with progress_bar(None, running.quiet) as update:
+        update(description="Finding the classes")
 
-        def progress(stage: str, sweep: int, energy: float | None) -> None:
-            detail = "" if energy is None else f", sweep {sweep}, energy {energy:,.1f}"
-            update(description=stage + detail)
+        def progress(sweep: int) -> None:
+            update(description=f"Solving, sweep {sweep}")
 
         work = partial(run_job, progress=progress) if in_process(running, 1) else run_job
         [(_, outcome)] = execute(work, [job], running, job.settings.threads, notify)

@@ -43,7 +43,9 @@ def check_result(
 
 
 def _overlaps(fit: ClassFit) -> Iterator[Flag]:
-    names, distances = list(fit.names.values()), separations(fit.means, fit.stds)
+    # One wide class, as CSF is in a blurred scan, does not make the classes hard to tell apart.
+    usual = np.minimum(fit.stds, np.median(fit.stds, axis=0))
+    names, distances = list(fit.names.values()), separations(fit.means, usual)
     if close := [(distance, *pair) for pair, distance in distances.items() if distance < SEPARATE]:
         distance, a, b = min(close)
         yield Flag(

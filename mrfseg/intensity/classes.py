@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfseg.arrays import Doubles, Floats, Ints, Labels
 from mrfseg.errors import InputError
-from mrfseg.scan import TISSUES, Scan
+from mrfseg.scan import TISSUES, Scan, name_labels
 
 DOUBT = 0.01  # added to every prior, so that no map rules a class out
 ENOUGH = 50_000  # voxels of an ROI, for robust statistics
@@ -16,7 +16,7 @@ TRIM = 3.0  # robust deviations beyond which an ROI voxel is an outlier
 
 def class_names(scan: Scan, count: int) -> dict[int, str]:
     """Return the ROIs' names, else those of a full set of priors, else default ones."""
-    names = TISSUES if count == len(TISSUES) else {n: f"class{n}" for n in range(1, count + 1)}
+    names = name_labels(range(1, count + 1))
     if scan.rois is not None:
         names = scan.names
     elif len(scan.priors) == count and not set(scan.priors) <= set(names.values()):

@@ -1,11 +1,13 @@
 """The stages that lead from a scan to its class costs, in order."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mrfseg.intensity.blank import find_blank, with_blank
 from mrfseg.intensity.classes import (
     class_names,
     describe_rois,
@@ -33,7 +35,15 @@ def fit_classes(scan: Scan, settings: IntensitySettings) -> ClassFit:
     """Describe the classes of a scan and return the cost of each at each site."""
     names = class_names(scan, len(TISSUES) if settings.classes == "auto" else int(settings.classes))
     if names == TISSUES:
+        if settings.robust and (blank := find_blank(scan)) is not None:
+            tight = replace(scan, mask=scan.mask & ~blank)
+            refuse_head(tight)
+            return with_blank(_fit(tight, names, settings), blank[scan.window][scan.sites])
         refuse_head(scan)
+    return _fit(scan, names, settings)
+
+
+def _fit(scan: Scan, names: dict[int, str], settings: IntensitySettings) -> ClassFit:
     quick = scan.rois is not None and scan.sites.shape != scan.mask.shape
     size, degree = QUICK if quick else THOROUGH
     points = sample(scan.mask, size)

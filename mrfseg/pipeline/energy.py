@@ -1,6 +1,5 @@
 """From class costs to labels: build the chosen energy and minimise it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from mrfseg.models.protocol import Model
 from mrfseg.scan import ClassFit, Scan
 from mrfseg.settings import Settings
 from mrfseg.settings.solver import SolverSettings
-from mrfseg.solution import Solution
+from mrfseg.solution import Progress, Solution
 from mrfseg.solvers import solve
 
 
@@ -45,7 +44,7 @@ def minimise(
     scan: Scan,
     fit: ClassFit,
     settings: Settings,
-    progress: Callable[[str, int, float | None], None] | None = None,
+    progress: Progress | None = None,
 ) -> Minimum:
     """Label the scan's sites with the model and solver of `settings`."""
     model: Model
@@ -55,7 +54,7 @@ def minimise(
         grid = lattice(scan.sites, settings.neighbours, scan.spacing)
         settings = _filled(settings, beta=_beta(fit, grid), neighbours=len(grid.weights))
         model = potts(fit.costs, grid, settings.beta)
-    solution = solve(model, settings, progress=progress and (lambda n: progress("solve", n, None)))
+    solution = solve(model, settings, progress=progress)
 
     maps: dict[str, NDArray[Any]] = {}
     if solution.posteriors is not None:

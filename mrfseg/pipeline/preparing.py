@@ -76,7 +76,7 @@ def prepare(subject: Subject, settings: Settings) -> Prepared:
         "non_finite": int(non_finite),
         "excluded": 0 if lesion is None else int(np.count_nonzero(lesion.where)),
     }
-    rois, names = None, {}
+    rois, names = None, dict[int, str]()
     if subject.roi is not None:
         rois, names, counts["roi_outside_mask"] = bind_rois(subject.roi, frame, mask)
     priors = bind_priors(subject.priors, frame, mask)
@@ -91,7 +91,7 @@ def _region(subject: Subject, layers: list[Volume], settings: Settings) -> tuple
     if subject.mask is not None:
         region = as_region(space.align(subject.mask, image))
         if settings.model != "label-cost" and (count := _many(region & ~_non_zero(image), region)):
-            message = f"The image is zero in {count:,} voxels of the mask, which count as tissue."
+            message = f"The image is zero in {count:,} voxels of the mask, which still get a label."
             flags.append(Flag("loose-mask", message))
     elif settings.model == "label-cost":
         region = _finite(image)
@@ -114,11 +114,11 @@ def _many(blank: Bools, region: Bools) -> int:
 
 def _finite(volume: Volume) -> Bools:
     finite = np.isfinite(volume.data)
-    return finite.all(axis=3) if finite.ndim == 4 else finite
+    return np.asarray(finite.all(axis=3)) if finite.ndim == 4 else finite
 
 
 def _non_zero(volume: Volume) -> Bools:
-    return volume.data.any(axis=3) if volume.data.ndim == 4 else volume.data != 0
+    return np.asarray(volume.data.any(axis=3)) if volume.data.ndim == 4 else volume.data != 0
 
 
 def _nothing_to_label(subject: Subject, empty_slice: str | None) -> InputError:

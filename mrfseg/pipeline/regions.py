@@ -1,6 +1,5 @@
 """The label-cost model: regions found in the image, or classes drawn as ROIs."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +13,8 @@ from mrfseg.pipeline.preparing import Prepared
 from mrfseg.result import Segmentation
 from mrfseg.scan import ClassFit, Scan
 from mrfseg.settings import Settings
-from mrfseg.solution import Solution
+from mrfseg.solution import Progress, Solution
 from mrfseg.volume import Volume
-
-Progress = Callable[[str, int, float | None], None]
 
 
 def segment_regions(
@@ -35,7 +32,7 @@ def segment_regions(
         )
     values = np.stack([channel[scan.window][scan.sites] for channel in scan.values], axis=1)
     kind = _kind(image, scan, values)
-    minimum = _minimum(*regions.find_regions(scan, values, kind, settings, _counting(progress)))
+    minimum = _minimum(*regions.find_regions(scan, values, kind, settings, progress))
     return assemble(prepared, _summary(values, minimum.classes), minimum)
 
 
@@ -45,8 +42,7 @@ def minimise_label_costs(
     """Label the scan's sites with known classes, any of which may go unused."""
     if settings.solver == "split":
         raise UsageError("split finds its own regions; leave out --roi or choose another solver")
-    steps = _counting(progress)
-    return _minimum(*regions.label_classes(scan, fit.values, fit.costs, settings, steps))
+    return _minimum(*regions.label_classes(scan, fit.values, fit.costs, settings, progress))
 
 
 def _kind(image: Volume, scan: Scan, values: Floats) -> str:
@@ -63,10 +59,6 @@ def _kind(image: Volume, scan: Scan, values: Floats) -> str:
 
 def _minimum(solution: Solution, settings: Settings) -> Minimum:
     return Minimum(solution, solution.labels, {}, replace(settings, solver=solution.solver))
-
-
-def _counting(progress: Progress | None) -> Callable[[int], None]:
-    return lambda sweep: progress("solve", sweep, None) if progress else None
 
 
 def _summary(values: Floats, labels: Labels) -> ClassFit:

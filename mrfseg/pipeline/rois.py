@@ -9,17 +9,11 @@ from mrfseg.arrays import Bools, Floats, Labels
 from mrfseg.errors import InputError, UsageError
 from mrfseg.pipeline.frame import Frame
 from mrfseg.pipeline.subject import as_intensities, as_labels, as_region
-from mrfseg.scan import TISSUES
+from mrfseg.scan import TISSUES, name_labels
 from mrfseg.volume import Volume
 
 LAST_LABEL = 255
 _FULL_SCALES = (1, 100, 255)  # how probability maps store certainty
-
-
-def name_labels(labels: Iterable[int]) -> dict[int, str]:
-    """Return tissue names for exactly 1, 2 and 3, and neutral names for other labels."""
-    labels = sorted(labels)
-    return dict(TISSUES) if labels == list(TISSUES) else {n: f"class{n}" for n in labels}
 
 
 def bind_rois(

@@ -1,6 +1,6 @@
 """The stages of a segmentation, in order."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
@@ -11,14 +11,12 @@ from mrfseg.pipeline.assembling import assemble
 from mrfseg.pipeline.energy import minimise
 from mrfseg.pipeline.preparing import prepare
 from mrfseg.pipeline.regions import segment_regions
-from mrfseg.pipeline.rois import name_labels
 from mrfseg.pipeline.subject import Subject, as_labels
 from mrfseg.result import Scores, Segmentation
-from mrfseg.scan import TISSUES
+from mrfseg.scan import TISSUES, name_labels
 from mrfseg.settings import Settings
+from mrfseg.solution import Progress
 from mrfseg.volume import Volume
-
-Progress = Callable[[str, int, float | None], None]  # the stage, its sweep and the energy so far
 
 
 def segment(subject: Subject, settings: Settings, progress: Progress | None = None) -> Segmentation:
@@ -27,8 +25,6 @@ def segment(subject: Subject, settings: Settings, progress: Progress | None = No
         prepared = prepare(subject, settings)
         scan = prepared.scan
         with _about(subject.image):
-            if progress is not None:
-                progress("classes", 0, None)
             if settings.model == "label-cost":
                 return segment_regions(prepared, settings, progress)
             fit = intensity.fit_classes(scan, settings)

@@ -1,6 +1,5 @@
 """From a scan to its regions: build the energy and minimise it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +18,7 @@ from mrfseg.regions.merging import layered, patches
 from mrfseg.regions.search import Problem, Search
 from mrfseg.scan import Scan
 from mrfseg.settings import Settings
-from mrfseg.solution import Solution
+from mrfseg.solution import Progress, Solution
 from mrfseg.solvers import solve
 
 
@@ -58,7 +57,7 @@ def pose(
 
 
 def find_regions(
-    scan: Scan, values: Floats, kind: str, settings: Settings, progress: Callable[[int], None]
+    scan: Scan, values: Floats, kind: str, settings: Settings, progress: Progress | None
 ) -> tuple[Solution, Settings]:
     """Return regions numbered from dark to bright, and the settings that were used."""
     count = None if settings.classes == "auto" else int(settings.classes)
@@ -67,7 +66,8 @@ def find_regions(
         search, trace = Search(problem, settings, count), []
         for state in search.run():
             trace.append(state.energy)
-            progress(len(trace))
+            if progress:
+                progress(len(trace))
     if count and len(state.models) < count:
         raise InputError(f"it has too little detail for {count} regions; lower --classes")
 
@@ -81,7 +81,7 @@ def find_regions(
 
 
 def label_classes(
-    scan: Scan, values: Floats, costs: Floats, settings: Settings, progress: Callable[[int], None]
+    scan: Scan, values: Floats, costs: Floats, settings: Settings, progress: Progress | None
 ) -> tuple[Solution, Settings]:
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
     regions = "tissues" if settings.regions == "auto" else settings.regions

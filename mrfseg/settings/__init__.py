@@ -25,6 +25,8 @@ class Settings(SolverSettings, RegionSettings, ModelSettings, IntensitySettings)
         super().__post_init__()
         if self.slice is not None and not re.fullmatch(rf"({'|'.join(PLANES)}):[0-9]+", self.slice):
             raise UsageError(f"slice must be axial:N, coronal:N or sagittal:N, not {self.slice!r}")
+        if self.slice is not None and self.neighbours not in (None, 4, 8):
+            raise UsageError(f"a slice cannot have {self.neighbours} neighbours; choose 4 or 8")
         pick(self, f"the {self.model} model", ADMITS[self.model])
         if self.classes == "auto" and self.model != "label-cost":
             raise UsageError("classes can be auto only with --model label-cost")

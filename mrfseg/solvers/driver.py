@@ -1,6 +1,5 @@
 """Run any solver, with stopping, timing, the energy trace and the certificate."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -15,7 +14,7 @@ from mrfseg.jit.graph import kernel
 from mrfseg.models.pairwise import Pairwise
 from mrfseg.models.protocol import Model, energy, energy_parts, has_label_costs, resolution
 from mrfseg.settings.solver import SolverSettings
-from mrfseg.solution import Solution
+from mrfseg.solution import Progress, Solution
 from mrfseg.solvers.admission import choose
 from mrfseg.solvers.messages import lower_bound
 from mrfseg.solvers.pruning import with_label_costs
@@ -47,7 +46,7 @@ def solve(
     model: Model,
     settings: SolverSettings,
     start: Labels | Ints | None = None,
-    progress: Callable[[int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Solution:
     """Minimise a model from `start`; by default, from each site's cheapest label."""
     name = choose(model, settings)

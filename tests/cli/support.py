@@ -14,7 +14,7 @@ from click.testing import CliRunner
 
 from mrfseg import io
 from mrfseg.cli import main
-from mrfseg.phantom import make_phantom
+from mrfseg.synthetic import make_phantom
 
 PROGRAM = [sys.executable, "-m", "mrfseg"]
 SHAPE = (36, 42, 36)

@@ -12,8 +12,8 @@ from mrfseg import io, pipeline
 from mrfseg.cli import main
 from mrfseg.compare.runs import run_case
 from mrfseg.compare.tables import tables
-from mrfseg.phantom import make_phantom
 from mrfseg.settings.compare import PlainSettings
+from mrfseg.synthetic import make_phantom
 
 COLUMNS = (
     "case model solver seed energy lower_bound error_rate error_rate_all "

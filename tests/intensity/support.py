@@ -3,9 +3,9 @@ from functools import cache
 import numpy as np
 
 from mrfseg.intensity import fit_classes
-from mrfseg.phantom import make_phantom
 from mrfseg.scan import Scan
 from mrfseg.settings import Settings
+from mrfseg.synthetic import make_phantom
 
 SHAPE = (60, 70, 60)
 PLAIN = {"denoise": False, "bias": False, "partial_volume": False, "robust": False}

@@ -7,9 +7,9 @@ from scipy import ndimage
 from mrfseg.errors import InputError
 from mrfseg.intensity import check_result
 from mrfseg.intensity.head import refuse_head
-from mrfseg.phantom import LEVELS
 from mrfseg.scan import TISSUES
 from mrfseg.settings import Settings
+from mrfseg.synthetic import LEVELS
 from tests.intensity.support import brain, fit_of, scan_of
 
 VIEWS = {  # a part of the volume, and its voxel size

@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from mrfseg import threads
 from mrfseg.errors import InputError
-from mrfseg.phantom import LEVELS
+from mrfseg.synthetic import LEVELS
 from tests.intensity.support import SHAPE, brain, error, fit_of, labels_of, scan_of
 
 TRUTH = brain().truth.data

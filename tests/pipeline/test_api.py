@@ -16,7 +16,7 @@ from mrfseg.settings import Settings
 def test_importing_is_light_and_phantom_stays_a_function():
     script = (
         "import sys, mrfseg, mrfseg.io; mrfseg.io.stem('a.nii'); assert 'numpy' not in sys.modules;"
-        "from mrfseg.phantom import make_phantom; assert mrfseg.phantom is make_phantom"
+        "from mrfseg.synthetic import make_phantom; assert mrfseg.phantom is make_phantom"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
@@ -102,11 +102,11 @@ def test_what_is_no_image(image):
         mrfseg.segment(image)
 
 
-def test_progress_names_each_stage(brain):
-    stages = []
+def test_progress_counts_the_sweeps(brain):
+    sweeps = []
     subject = pipeline.Subject(brain.image, roi=brain.rois)
-    pipeline.segment(subject, Settings(solver="icm"), lambda stage, *_: stages.append(stage))
-    assert stages[0] == "classes" and len(set(stages)) > 1
+    result = pipeline.segment(subject, Settings(solver="icm"), sweeps.append)
+    assert sweeps == list(range(1, len(result.solution.trace)))
 
 
 def test_scores_worked_out_on_paper():

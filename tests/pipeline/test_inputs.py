@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
+import mrfseg
 from mrfseg import InputError, UsageError, pipeline
 from mrfseg.io import limits
 from mrfseg.scan import TISSUES
@@ -144,6 +145,15 @@ def test_a_mask_that_reaches_into_the_zero_background_is_flagged(brain, plain):
     for mask, flagged in [(brain.mask, False), (ndimage.binary_dilation(brain.mask.data), True)]:
         codes = [flag.code for flag in plain(brain.image, mask=mask).flags]
         assert ("loose-mask" in codes) == flagged
+
+
+def test_a_loose_mask_changes_no_tissue():
+    brain = mrfseg.phantom((48, 56, 48))
+    inside = brain.image.data != 0
+    loose = ndimage.binary_dilation(inside, iterations=3)
+    tight, wide = (mrfseg.segment(brain.image, mask=mask).labels.data for mask in (inside, loose))
+    assert np.mean(tight[inside] != wide[inside]) < 0.005
+    assert (wide[loose & ~inside] == 1).all()
 
 
 def test_files_in_other_axis_orders(brain, plain, clean):

@@ -14,8 +14,8 @@ from scipy import ndimage
 import mrfseg
 from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
 from mrfseg.errors import InputError, UsageError
-from mrfseg.phantom import make_phantom
 from mrfseg.settings.solver import ADMITS
+from mrfseg.synthetic import make_phantom
 
 CONFIG = Path(__file__).parents[2] / "configs/regions.toml"
 

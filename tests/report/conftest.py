@@ -1,8 +1,8 @@
 import pytest
 
 from mrfseg import pipeline, report
-from mrfseg.phantom import make_phantom
 from mrfseg.settings.compare import PlainSettings
+from mrfseg.synthetic import make_phantom
 
 
 @pytest.fixture(scope="session")
