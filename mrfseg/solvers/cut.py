@@ -75,7 +75,8 @@ def pair_terms(
     """Return one pair's share of a site's pull, and its bond, which is 0 once either is decided."""
     directions = model.lattice.neighbours.shape[1]
     other = model.lattice.neighbours[site, direction]
-    half = weight(model.weights, site, direction) * np.float32(0.5 if other >= 0 else 0)
+    present = np.float32(min(other + 1, 1))  # a comparison would become a branch
+    half = weight(model.weights, site, direction) * present * np.float32(0.5)
     other = max(other, 0)
     table = model.tables[int(2 * direction >= directions)]
     a, b = move.first[site], move.second[site]
@@ -105,7 +106,7 @@ def _decide(
     left = 0
     for site in range(start, stop):
         dearer = model.costs[site, second[site]] - model.costs[site, first[site]] >= clear
-        second[site] = first[site] if dearer & (refunds[first[site]] == 0) else second[site]
+        second[site] = first[site] if dearer & (refunds[first[site]] <= 0) else second[site]
         sites[left] = site
         left += first[site] != second[site]
     before = 2 * left
@@ -114,9 +115,9 @@ def _decide(
         for index in range(before):
             site = sites[index]
             pull, bonds = site_terms(model, move, site)
-            stays = (pull >= bonds) & (refunds[first[site]] == 0)
-            first[site] = second[site] if pull < -bonds else first[site]
-            second[site] = first[site] if stays else second[site]
+            step = second[site] - first[site]  # arithmetic, since a branch here is a coin toss
+            second[site] -= step * ((pull >= bonds) & (refunds[first[site]] <= 0))
+            first[site] += step * (pull < min(-bonds, bonds))
             sites[left] = site
             left += first[site] != second[site]
 

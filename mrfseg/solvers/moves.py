@@ -13,7 +13,8 @@ from mrfseg.models.protocol import has_label_costs, label_cost
 from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.cut import Move, best_move, pair_terms, site_terms
 from mrfseg.solvers.reduction import on_free_sites
-from mrfseg.solvers.sweeps import Sweep, Sweeps
+from mrfseg.solvers.sweeps import Sweep, Sweeps, wake
+from mrfseg.threads import parallel, spans
 
 # Up to this many free sites, expansion is thorough. Beyond it, a move that comes round again
 # is offered only within REACH steps of what has changed since.
@@ -31,6 +32,8 @@ def expansion(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps
     that should go half to either side, as grey matter between CSF and white matter often should.
     """
     every = np.arange(model.costs.shape[1], dtype=np.int32)
+    if len(every) > 3:  # the commonest first, or rare labels take sites only to lose them again
+        every = every[np.argsort(-np.bincount(labels, minlength=len(every)), kind="stable")]
     offers = [partial(_expand, alpha) for alpha in every]
     if len(labels) > SMALL:
         return _cycle(model, labels, offers, nearby=True)
@@ -75,11 +78,12 @@ def _cycle(model: Pairwise, labels: Ints, offers: Sequence[Offer], nearby: bool 
             if step > len(offers) and last_change <= step - len(offers):
                 break
             if step > len(offers) and nearby:
-                offered = changed_at > step - len(offers)
-                _widen(model.lattice.neighbours, offered, REACH)
+                offered = _near(model.lattice.neighbours, changed_at > step - len(offers))
             proposal = _propose(model, labels, offer, offered, clear)
             sites = np.flatnonzero(proposal != labels)
-            fall = _gain(model, labels, proposal, sites) + _label_gain(model, labels, proposal)
+            parts = [(sites[start:stop],) for start, stop in spans(len(sites), 1 << 13)]
+            fall = sum(parallel(partial(_gain, model, labels, proposal), parts))
+            fall += _label_gain(model, labels, proposal)
             if fall > 1e-7:  # never a tie, or moves would undo each other for ever
                 labels[sites] = proposal[sites]
                 changed_at[sites] = last_change = step
@@ -104,22 +108,19 @@ def _label_gain(model: Pairwise, labels: Ints, proposal: Ints) -> float:
     return label_cost(model, labels) - label_cost(model, proposal)
 
 
+def _near(neighbours: Ints, marked: Bools) -> Bools:
+    """Return the sites within REACH steps of a marked one."""
+    for _ in range(REACH):
+        inner, marked = marked, marked.copy()
+        parallel(partial(_widen, neighbours, inner, marked), spans(len(marked)))
+    return marked
+
+
 @kernel
-def _widen(neighbours: Ints, marked: Bools, steps: int) -> None:
-    """Mark every site within `steps` of a marked one."""
-    queue = np.empty(len(marked) + 1, np.int32)
-    done = size = 0
-    for site in range(len(marked)):
-        queue[size] = site
-        size += marked[site]
-    for _ in range(steps):
-        for index in range(done, size):
-            done += 1
-            for direction in range(neighbours.shape[1]):
-                other = neighbours[queue[index], direction]
-                queue[size] = other = other if other >= 0 else queue[index]
-                size += not marked[other]
-                marked[other] = True
+def _widen(neighbours: Ints, inner: Bools, marked: Bools, start: int, stop: int) -> None:
+    for site in range(start, stop):
+        if inner[site]:
+            wake(neighbours, site, marked)
 
 
 @kernel

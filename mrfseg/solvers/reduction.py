@@ -37,7 +37,7 @@ def on_free_sites(solver: PairwiseSolver) -> PairwiseSolver:
         rest = labels.take(free)
         labels[:] = fixed
         for sweep in solver(small, rest, settings) if len(free) else [Sweep(0.0, 0.0)]:
-            labels.put(free, rest)
+            labels[free] = rest
             yield sweep
 
     return reduced
@@ -50,15 +50,15 @@ def reduce(model: Pairwise) -> Reduction:
     # At weight 1: the least that a neighbour with the same label speaks for it, and the most
     # that any neighbour can speak against it.
     support = (tables - tables.diagonal(axis1=1, axis2=2)[:, None])[:, others].min(initial=np.inf)
-    threat = np.ptp(tables, axis=1).max()
+    says = np.array([-np.ptp(tables, axis=1).max(), support], np.float32)
     fixed = np.empty(len(model.costs), np.int32)
     margins = np.empty(len(fixed), np.float32)
     clear = clear_margin(model)
     parallel(partial(_fix_by_data, model.costs, clear, fixed, margins), spans(len(fixed)))
-    over_slabs(partial(_fix_by_support, model, support, threat, fixed, margins), lattice)
+    over_slabs(partial(_fix_by_support, model, says, fixed, margins), lattice)
 
     free = np.flatnonzero(fixed < 0)
-    fixed.put(free, ~np.arange(len(free), dtype=np.int32))
+    fixed[free] = ~np.arange(len(free), dtype=np.int32)
     costs = np.empty((len(free), tables.shape[1]), np.float32)
     neighbours = np.empty((len(free), lattice.neighbours.shape[1]), np.int32)
     gather = partial(_gather, model, fixed, free, costs, neighbours)
@@ -89,13 +89,7 @@ def _fix_by_data(
 
 @kernel
 def _fix_by_support(
-    model: Pairwise,
-    support: np.float32,
-    threat: np.float32,
-    fixed: Ints,
-    margins: Floats,
-    start: int,
-    stop: int,
+    model: Pairwise, says: Floats, fixed: Ints, margins: Floats, start: int, stop: int
 ) -> None:
     """Fix the sites that enough fixed neighbours agree with, until a round fixes few."""
     neighbours = model.lattice.neighbours
@@ -105,19 +99,16 @@ def _fix_by_support(
         free[left] = site
         left += fixed[site] < 0
     before = 2 * left
-    while left < 0.93 * before:
+    while left < 0.9 * before:
         before, left = left, 0
         for index in range(before):
             site = free[index]
-            best = ~fixed[site]
-            agreeing = total = np.float32(0)
+            best, lead = ~fixed[site], margins[site]
             for direction in range(neighbours.shape[1]):
                 other = neighbours[site, direction]
                 if other >= 0:
-                    strength = weight(model.weights, site, direction)
-                    agreeing += strength * np.float32(fixed[other] == best)
-                    total += strength
-            lead = margins[site] + support * agreeing - threat * (total - agreeing)
+                    say = says[int(fixed[other] == best)]  # a choice of floats would be a branch
+                    lead += weight(model.weights, site, direction) * say
             fixed[site] = best if lead >= 0 else ~best
             free[left] = site
             left += not lead >= 0
