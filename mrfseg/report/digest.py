@@ -18,7 +18,7 @@ def class_columns(record: Record) -> dict[str, list[str]]:
         "Class": [entry["name"] for entry in classes],
         "Mean": column("mean"),
         "SD": column("std"),
-        "Voxels": column("voxels", ",d"),
+        f"{record['element'].title()}s": column("voxels", ",d"),
         "Share": [percent(entry["voxels"] / total, 1) for entry in classes],
         "mL": column("volume_ml", ",.1f"),
         "PV mL": column("fraction_ml", ",.1f"),
@@ -47,11 +47,15 @@ def facts(record: Record) -> dict[str, tuple[str, str]]:
         distance = "optimal" if record["stop_reason"] == "optimal" else f"{number(gap)} nats above"
         found["Bound"] = (distance, f"no labelling is below {energy['lower_bound']:,.1f}")
     if scores:
-        found["Error"] = error_rates(scores["error_rate"], scores["error_rate_all"])
+        found["Error"] = error_rates(
+            scores["error_rate"], scores["error_rate_all"], record["element"]
+        )
     found["Time"] = (f"{seconds['total']:.2f} s", f"{seconds['solve']:.3f} s in the solver")
     return found
 
 
-def error_rates(tissue: float | None, everywhere: float | None) -> tuple[str, str]:
+def error_rates(
+    tissue: float | None, everywhere: float | None, element: str = "voxel"
+) -> tuple[str, str]:
     """Return the error rate, and a remark that gives its other form."""
-    return percent(tissue), f"of tissue voxels; {percent(everywhere)} of all voxels"
+    return percent(tissue), f"of tissue {element}s; {percent(everywhere)} of all {element}s"

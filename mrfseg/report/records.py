@@ -23,7 +23,7 @@ def record(
     seconds_total: float,
 ) -> Record:
     """Return all that is known about a result, in types that strict JSON can hold."""
-    solution, scores = segmentation.solution, segmentation.scores
+    solution, scores, image = segmentation.solution, segmentation.scores, segmentation.image
     return _plain(
         {
             "format": FORMAT,
@@ -33,6 +33,7 @@ def record(
             "flags": [flag._asdict() for flag in segmentation.flags],
             "classes": [asdict(summary) for summary in segmentation.classes],
             "scores": asdict(scores) if scores else None,
+            "element": "pixel" if image.affine is None and 1 in image.grid else "voxel",
             "counts": segmentation.counts,
             "noise": segmentation.fit.noise,
             "solver": solution.solver,

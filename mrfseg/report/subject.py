@@ -32,12 +32,12 @@ def page(segmentation: Segmentation, record: Record) -> str:
         swatches=[swatches[entry["label"]] for entry in record["classes"]],
         planes=[(plane, pictures.layers(plane, colours(names))) for plane in planes],
         picture=segmentation.image.picture,
-        histograms=_histograms(segmentation, swatches),
+        histograms=_histograms(segmentation, swatches, record["element"]),
         trace=_trace(record["energy"]["trace"], record["energy"]["lower_bound"]),
     )
 
 
-def _histograms(segmentation: Segmentation, swatches: dict[int, str]) -> list[Chart]:
+def _histograms(segmentation: Segmentation, swatches: dict[int, str], element: str) -> list[Chart]:
     """Return a chart for each channel: the classes' histograms stacked, and their Gaussians."""
     fit = segmentation.fit
     stride = len(fit.values) // SAMPLE + 1
@@ -54,7 +54,7 @@ def _histograms(segmentation: Segmentation, swatches: dict[int, str]) -> list[Ch
         edges = _edges(values)
         shares = _class_histograms(values, columns, len(fit.names), edges) * 100 / len(values)
         tops = shares.cumsum(axis=0)
-        chart = Chart(Axis(title, *edges[[0, -1]]), Axis("% of voxels", 0, 1.08 * tops.max()))
+        chart = Chart(Axis(title, *edges[[0, -1]]), Axis(f"% of {element}s", 0, 1.08 * tops.max()))
         for (label, name), top in reversed(list(zip(fit.names.items(), tops, strict=True))):
             chart.add("area", edges.repeat(2), np.r_[0, top.repeat(2), 0], swatches[label], name)
         if segmentation.settings.model != "label-cost":  # whose classes are not Gaussians
