@@ -13,6 +13,8 @@ from mrfseg.errors import InputError
 
 Place = tuple[Path, str]  # a result's folder and stem
 
+_MARKS = {"summary.tsv": b"subject\tstatus\t", "summary.html": b"mrfseg</title>"}
+
 
 def study_folder(jobs: Sequence[Job]) -> Path:
     """Return the folder that holds the results of all the jobs."""
@@ -34,6 +36,15 @@ def note_success(job: Job) -> None:
     with suppress(OSError):  # it never failed, or others did too
         failure.unlink()
         failure.parent.rmdir()
+
+
+def check_summary(folder: Path, overwrite: bool) -> None:
+    """Refuse to go on if the summary would replace a file of the user's own."""
+    for name, mark in _MARKS.items():
+        path = folder / name
+        with suppress(OSError):  # it is absent, or writing will say what is wrong
+            if not overwrite and mark not in path.read_bytes():
+                raise InputError(f"{path}: is not mrfseg's; add --overwrite or choose another -o")
 
 
 def summarise(folder: Path, expected: Iterable[Place], html: bool) -> Path:

@@ -31,7 +31,7 @@ def segment(images: tuple[Path, ...], **given: Any) -> None:
     inputs, settings, outputs, running = gather(given, *GROUPS)
 
     from mrfseg.batch.plan import plan
-    from mrfseg.batch.study import study_folder, summarise
+    from mrfseg.batch.study import check_summary, study_folder, summarise
     from mrfseg.cli.runs import run_one, run_study
     from mrfseg.cli.terminal import notifier
 
@@ -39,8 +39,10 @@ def segment(images: tuple[Path, ...], **given: Any) -> None:
     if len(images) == 1:
         status = run_one(jobs[0])
     else:
+        folder = study_folder(jobs)
+        check_summary(folder, running.overwrite)
         status = run_study(jobs)
         places = [(job.folder, job.stem) for job in jobs]
-        summary = summarise(study_folder(jobs), places, outputs.html)
+        summary = summarise(folder, places, outputs.html)
         notifier(running.quiet)(f"Summary: {summary}")
     click.get_current_context().exit(status)

@@ -50,6 +50,18 @@ def test_a_repeated_command_spoils_neither_results_nor_summary(study, tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_a_summary_of_the_users_own_is_kept(study, tmp_path):
+    command = ["segment", *study.images[:2], "--no-html", "-o", tmp_path]
+    for name in SUMMARY:
+        (tmp_path / name).write_text("subject\tage\n")
+        assert name in mrfseg(*command, "--resume", status=1).stderr
+        assert snapshot(tmp_path) == {name: b"subject\tage\n"}
+        (tmp_path / name).unlink()
+    (tmp_path / "summary.tsv").write_text("subject\tage\n")
+    mrfseg(*command, "--overwrite")
+    assert list(summary(tmp_path)) == ["s0", "s1"]
+
+
 def test_array_tasks_share_a_folder_and_a_summary(study, tmp_path):
     tasks = [launch("segment", *study.images[n::2], "-q", "-o", tmp_path) for n in range(2)]
     assert [task.communicate() for task in tasks] == [("", "")] * 2
