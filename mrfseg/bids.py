@@ -13,7 +13,7 @@ import numpy as np
 from mrfseg import __version__, io, report
 from mrfseg.batch import files
 from mrfseg.batch.job import Job
-from mrfseg.batch.layouts import Makers, map_maker, requested
+from mrfseg.batch.layouts import Makers, fractions, map_maker, requested
 from mrfseg.batch.plan import locate
 from mrfseg.batch.study import Place
 from mrfseg.errors import InputError, UsageError
@@ -89,24 +89,17 @@ def _find_mask(within: Path, dataset: Path, derivatives: Path | None) -> str | N
 
 def layout(segmentation: Segmentation, outputs: Outputs) -> Makers:
     """Return a dseg with BIDS's numbers, and a probseg for each tissue."""
-    labels, maps = segmentation.labels, segmentation.maps
-    ours = {summary.name: summary.label for summary in segmentation.classes}
+    labels = segmentation.labels
+    ours = {summary.name: summary for summary in segmentation.classes}
     if ours.keys() - {"lesion"} != set(TISSUES.values()):
         raise InputError(f"BIDS output needs the classes CSF, GM and WM, not {', '.join(ours)}")
     numbers = np.zeros(256, np.uint8)
-    numbers[list(ours.values())] = [LABELS[name][0] for name in ours]
-
-    def probabilities(name: str) -> bytes:
-        soft = maps.get(f"pve_{name}") or maps.get(f"posterior_{name}")
-        if soft is None:
-            return io.encode(labels.holding((labels.data == ours[name]).astype(np.float32)))
-        return io.encode(soft())
-
+    numbers[[summary.label for summary in ours.values()]] = [LABELS[name][0] for name in ours]
     suffix = SUFFIXES[segmentation.settings.contrast]
     return {
         "dseg.nii.gz": partial(io.encode, labels.holding(numbers[labels.data]), labels=True),
         **{
-            f"label-{name}_probseg.nii.gz": partial(probabilities, name)
+            f"label-{name}_probseg.nii.gz": partial(fractions, segmentation, ours[name])
             for name in TISSUES.values()
         },
         **{

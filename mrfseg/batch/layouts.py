@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from functools import cache, partial
 
+import numpy as np
+
 from mrfseg import io, report
 from mrfseg.errors import InputError
 from mrfseg.report.palette import colours
-from mrfseg.result import Segmentation
+from mrfseg.result import ClassSummary, Segmentation
 from mrfseg.settings.run import Outputs
 
 Makers = dict[str, Callable[[], bytes]]  # by the ending of each file's name
@@ -22,18 +24,20 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
     colour = colours(classes)
     palette = [colour.get(label, (0, 0, 0)) for label in range(max(classes) + 1)]
     labels = cache(partial(io.encode, segmentation.labels, suffix, labels=True, palette=palette))
-    kinds = ("pve_", "posterior_") if outputs.write_fractions else "posterior_"
+    fast = outputs.layout == "fast"
+    kinds = ("pve_", "posterior_") if outputs.write_fractions and not fast else "posterior_"
     maps = [name for name in segmentation.maps if name.startswith(kinds)]
     names = {name: name for name in [*maps, *requested(segmentation, outputs)]}
-    endings = ["labels"]
-    if outputs.layout == "fast":
-        endings = ["seg", "pveseg"]
+    makers: Makers = {
+        f"{end}{suffix}": labels for end in (["seg", "pveseg"] if fast else ["labels"])
+    }
+    if fast:
         names |= {"corrected": "restore"} if outputs.write_corrected else {}
         for index, summary in enumerate(segmentation.classes):
-            for ours, theirs in (("pve", "pve"), ("posterior", "prob")):
-                if f"{ours}_{summary.name}" in names:
-                    names[f"{ours}_{summary.name}"] = f"{theirs}_{index}"
-    makers: Makers = {f"{ending}{suffix}": labels for ending in endings}
+            if summary.label in segmentation.fit.names:  # a lesion has no fractions
+                makers[f"pve_{index}.nii.gz"] = partial(fractions, segmentation, summary)
+            if f"posterior_{summary.name}" in names:
+                names[f"posterior_{summary.name}"] = f"prob_{index}"
     makers |= {f"{ending}.nii.gz": map_maker(segmentation, name) for name, ending in names.items()}
     if outputs.write_colours:
         makers |= {
@@ -50,6 +54,14 @@ def requested(segmentation: Segmentation, outputs: Outputs) -> list[str]:
         if name not in segmentation.maps:
             raise InputError(f"these settings make no {name} map; leave out --write-{name}")
     return names
+
+
+def fractions(segmentation: Segmentation, summary: ClassSummary) -> bytes:
+    """Return a class's fractions, or else its posteriors, or else 1 where it is the label."""
+    labels, maps = segmentation.labels, segmentation.maps
+    if soft := maps.get(f"pve_{summary.name}") or maps.get(f"posterior_{summary.name}"):
+        return io.encode(soft())
+    return io.encode(labels.holding((labels.data == summary.label).astype(np.float32)))
 
 
 def map_maker(segmentation: Segmentation, name: str) -> Callable[[], bytes]:

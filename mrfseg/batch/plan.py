@@ -30,7 +30,7 @@ def plan(
     images = list({locate(image): image for image in images}.values())
     _check(len(images), inputs, settings, outputs)
     settings = replace(settings, threads=threads_each(running, settings.threads, len(images)))
-    if not inputs.roi or outputs.layout == "fast":
+    if not inputs.roi:
         outputs = replace(outputs, write_fractions=True)
     folders = [Path(os.path.realpath(locate(_fill(running.folder, image)))) for image in images]
     jobs = [

@@ -75,6 +75,13 @@ def test_fast_layout_has_the_same_volumes_under_fasts_names(t1, out, tmp_path):
     }
 
 
+def test_fast_layout_has_its_fractions_without_partial_volume_too(t1, out):
+    mrfseg("segment", t1, "--layout", "fast", "--no-partial-volume", "--no-html", "-o", out)
+    labels = voxels(out / "t1_seg.nii.gz")
+    for index in range(3):
+        assert np.array_equal(voxels(out / f"t1_pve_{index}.nii.gz"), labels == index + 1)
+
+
 def test_further_files_on_request(t1, rois, out):
     asked = ["--solver", "mean-field", "--write-colours", "--no-html"]
     mrfseg("segment", t1, "--roi", rois, *asked, "-o", out)
@@ -90,7 +97,9 @@ def test_a_picture_gives_a_png_of_labels(out, tmp_path):
     drawn = np.zeros((30, 40), np.uint8)
     drawn[:, :5], drawn[:, -5:] = 4, 9
     Image.fromarray(drawn).save(tmp_path / "rois.png")
-    mrfseg("segment", tmp_path / "photo.png", "--roi", tmp_path / "rois.png", "-o", out)
+    run = mrfseg("segment", tmp_path / "photo.png", "--roi", tmp_path / "rois.png", "-o", out)
+    assert "Pixels" in run.stdout
+    assert "% of pixels" in (out / "photo_report.html").read_text()
     with Image.open(out / "photo_labels.png") as labels:
         assert labels.mode == "P"
         assert np.array_equal(labels, np.tile(np.where(left, 4, 9), (30, 1)))
