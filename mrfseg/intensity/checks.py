@@ -14,6 +14,8 @@ from mrfseg.settings.intensity import IntensitySettings
 SHARES = {"CSF": (0.03, 0.4), "GM": (0.3, 0.7), "WM": (0.2, 0.55)}  # of a whole brain
 WHOLE = 0.3  # a whole brain's box is nowhere thinner than this share of its length
 SEPARATE = 1.5  # deviations between two means; at this distance a quarter of voxels are confused
+FAINT = 0.01  # the share of a bright tissue's level below which a voxel holds no signal
+HALO = 0.03  # tightly stripped scans have under half this share of faint voxels
 
 
 def check_result(
@@ -37,6 +39,8 @@ def check_result(
         extent = scan.sites.shape * scan.spacing
         if extent.min() > WHOLE * extent.max():
             flags += _odd_shares(counts / counts.sum())
+        if not scan.masked:
+            flags += _halo(scan)
         if scan.rois is None and not scan.priors and counts.all():
             flags += _wrong_contrast(scan, labels, settings.contrast)
     return flags
@@ -63,6 +67,17 @@ def _odd_shares(shares: Doubles) -> Iterator[Flag]:
     ]
     if odd:
         yield Flag("odd-shares", f"Of the mask, {' and '.join(odd)}. Check the mask and labels.")
+
+
+def _halo(scan: Scan) -> Iterator[Flag]:
+    """Doubt the default mask where interpolation has spread ripples into the background."""
+    values = scan.values[0][::2, ::2, ::2][scan.mask[::2, ::2, ::2]]
+    if values.size and (faint := np.mean(np.abs(values) < FAINT * np.quantile(values, 0.9))) > HALO:
+        yield Flag(
+            "halo",
+            f"{faint:.0%} of the non-zero voxels are nearly zero, as around a scan resampled after "
+            "stripping. They swell CSF; give a brain --mask.",
+        )
 
 
 def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]:

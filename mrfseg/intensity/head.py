@@ -16,6 +16,7 @@ BUNDLES, RAYS, STEPS = 100, 15, 200
 DEPTH = 0.4  # the skull lies within this share of a ray's length from the surface
 AIR = 0.25  # what is darker than this share of the tissues' level is outside the head
 BONE = 0.6  # the skull is darker than this share of what lies on either side of it
+FEW = 16  # an image with no more values than this is a drawing, in which any class is flat
 # By the number of dimensions: the angular spread of a bundle of rays, and the share of bundles in
 # which a head shows its skull. A slice cuts some sulci lengthwise, so more is asked of it.
 SPREAD = {2: 0.35, 3: 0.12}
@@ -26,15 +27,31 @@ def refuse_head(scan: Scan) -> None:
     """Raise if the mask holds a skull and scalp, or air."""
     extent = (np.array(scan.mask.shape) - 1) * scan.spacing
     spanned = extent > extent.max() / 3  # a slab counts as its middle slice
-    if spanned.sum() < 2 or (profiles := _profiles(scan, spanned)) is None:
+    if spanned.sum() < 2 or (probed := _probe(scan, spanned)) is None:
         return
-    ends = profiles[..., -1]
-    if np.mean(ends < AIR) > 0.1 and _skull_share(profiles) >= ENCLOSED[spanned.sum()]:
+    index, darkest, level = probed
+    values = scan.values[0].take(index)
+    # Air need not be near zero, but in a crop the darkest level is a tissue's.
+    zero = darkest if _dark_ends(values, darkest, level) > 0.5 else min(darkest, 0)
+    profiles = (values - zero) * scan.mask.take(index) / (level - zero)
+    if np.mean(profiles[..., -1] < AIR) > 0.1 and _skull_share(profiles) >= ENCLOSED[spanned.sum()]:
         raise InputError(
             f"this is a whole head, whose scalp would be labelled as brain tissue; {REMEDY}"
         )
-    if not scan.masked and scan.mask.mean() > 0.9 and np.mean(ends < AIR / 2) > 0.7:
+    if not scan.masked and scan.mask.mean() > 0.9 and _ends_in_background(values, darkest, level):
         raise InputError(f"the background is not zero, and would be labelled as tissue; {REMEDY}")
+
+
+def _ends_in_background(values: Floats, darkest: float, level: float) -> bool:
+    """Return whether most rays end in the dark, or in one value that pads a varied image."""
+    ends = values[..., -1]
+    padding = (ends == np.median(ends)) & (len(np.unique(values)) > FEW)
+    return max(_dark_ends(values, min(darkest, 0), level), float(padding.mean())) > 0.7
+
+
+def _dark_ends(values: Floats, zero: float, level: float) -> float:
+    """Return the share of rays that end near `zero`."""
+    return float(np.mean(values[..., -1] - zero < AIR / 2 * (level - zero)))
 
 
 def _skull_share(profiles: Floats) -> float:
@@ -52,23 +69,22 @@ def _skull_share(profiles: Floats) -> float:
     return float(skull.mean() - np.mean(interior < BONE * np.median(interior)))
 
 
-def _profiles(scan: Scan, spanned: Bools) -> Floats | None:
-    """Return intensities over the tissues' level, (bundles, rays, steps), from their middle out."""
+def _probe(scan: Scan, spanned: Bools) -> tuple[NDArray[np.intp], float, float] | None:
+    """Return rays from the tissues' middle out, the darkest level, and the tissues' level."""
     stride = np.maximum(np.array(scan.mask.shape) // 32, 1)
     thinned = [slice(None, None, step) for step in stride]
     coarse, inside = scan.values[0][*thinned], scan.mask[*thinned]
     low, high = np.quantile(coarse, [0.02, 0.98])
-    zero = min(low, 0)
-    coarse = (np.clip(coarse, low, high) - zero) * inside
+    coarse = (np.clip(coarse, low, high) - low) * inside
     bright = coarse > coarse.mean()
     if not bright.any():
         return None
     index = _rays(np.median(np.argwhere(bright), axis=0) * stride, scan, spanned)
-    return (scan.values[0].take(index) - zero) * scan.mask.take(index) / np.median(coarse[bright])
+    return index, float(low), float(low + np.median(coarse[bright]))
 
 
 def _rays(centre: Doubles, scan: Scan, spanned: Bools) -> NDArray[np.intp]:
-    """Return the flat indices of the voxels along rays from a point to the faces of the box."""
+    """Return flat voxel indices, (bundles, rays, steps), from a point to the box's faces."""
     rng = np.random.default_rng(0)
     axes = rng.normal(size=(BUNDLES, 1, 3)) * spanned
     axes /= np.linalg.norm(axes, axis=-1, keepdims=True)

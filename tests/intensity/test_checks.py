@@ -54,10 +54,24 @@ def test_a_head_with_rois_needs_classes_beyond_the_tissues():
     assert len(fit_of(scan_of(phantom.image.data), classes=5).names) == 5
 
 
-def test_a_background_that_is_not_zero_is_refused():
+def test_a_head_is_refused_whatever_the_level_of_its_air():
+    with pytest.raises(InputError, match="whole head"):
+        refuse_head(scan_of(brain(scalp=True).image.data + 1000))
+
+
+@pytest.mark.parametrize(("background", "offset"), [(5, 0), (0, 1000), (2000, 0)])
+def test_a_background_that_is_not_zero_is_refused(background, offset):
     image = brain().image.data
     with pytest.raises(InputError, match="background is not zero"):
-        fit_of(scan_of(np.where(image == 0, 5, image)))
+        fit_of(scan_of(np.where(image == 0, background, image) + offset))
+
+
+@pytest.mark.parametrize("noise", [0, 5])
+def test_the_outermost_of_nested_blocks_is_no_background(noise):
+    blocks = np.pad(
+        np.pad(np.full((12, 12, 12), 130), 6, constant_values=80), 4, constant_values=30
+    )
+    refuse_head(scan_of(np.random.default_rng(0).normal(blocks, noise)))
 
 
 @pytest.mark.parametrize("contrast", LEVELS)
@@ -71,6 +85,13 @@ def test_a_sound_result_has_no_flags(contrast):
 )
 def test_a_wrong_contrast_is_flagged(actual, claimed):
     assert "wrong-contrast" in codes(scan_of(brain(contrast=actual).image.data), contrast=claimed)
+
+
+def test_the_ripples_around_a_resampled_brain_are_flagged():
+    phantom = brain()
+    scan = scan_of(np.rint(ndimage.shift(phantom.image.data, 0.4, order=3)))
+    assert "halo" in codes(scan)
+    assert "halo" not in codes(scan_of(scan.values[0], mask=phantom.mask.data > 0))
 
 
 def test_odd_shares_are_flagged():
