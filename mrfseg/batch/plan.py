@@ -110,17 +110,19 @@ def _set_apart(group: list[Path]) -> dict[Path, str]:
 
 
 def _flag_shared(jobs: list[Job]) -> list[Job]:
-    def drawn(job: Job) -> set[tuple[str, Path]]:
-        return {(role, path) for role, _, path in job.sources if role in ("mask", "roi")}
+    """Flag a subject's file that serves others too, as '{dir}/t2.nii' does within one folder."""
 
-    uses = Counter(source for job in jobs for source in drawn(job))
+    def personal(job: Job) -> set[tuple[str, Path]]:
+        return {(role, path) for role, _, path in job.sources if role not in ("image", "prior")}
+
+    uses = Counter(source for job in jobs for source in personal(job))
     advice = "it suits them only if they are aligned"
     return [
         replace(
             job,
             flags=tuple(
                 Flag(f"shared-{role}", f"{path.name} serves {uses[role, path]} images; {advice}.")
-                for role, path in sorted(drawn(job))
+                for role, path in sorted(personal(job))
                 if uses[role, path] > 1
             ),
         )

@@ -52,6 +52,11 @@ def test_only_a_shared_mask_is_flagged():
     assert not jobs_for(*images, mask="/{stem}_m.nii")[1].flags
 
 
+def test_a_pattern_that_gives_neighbours_one_file_is_flagged():
+    jobs = jobs_for("/s/a.nii", "/s/b.nii", "/t/c.nii", exclude="{dir}/lesion.nii")
+    assert [flag.code for job in jobs for flag in job.flags] == ["shared-exclude"] * 2
+
+
 @pytest.mark.parametrize(
     ("jobs", "threads", "tasks", "each"),
     [
