@@ -62,6 +62,8 @@ def _check(count: int, inputs: Inputs, settings: Settings, outputs: Outputs) -> 
             )
     if outputs.write_edges and settings.model != "compound":
         raise UsageError("--write-edges needs --model compound")
+    if outputs.write_fractions and not settings.partial_volume:
+        raise UsageError("--write-fractions needs mixed voxels; add --partial-volume")
     if (outputs.write_bias or outputs.write_corrected) and not settings.bias:
         raise UsageError("--write-bias and --write-corrected need a bias field; add --bias")
 

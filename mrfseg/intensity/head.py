@@ -38,8 +38,15 @@ def refuse_head(scan: Scan) -> None:
         raise InputError(
             f"this is a whole head, whose scalp would be labelled as brain tissue; {REMEDY}"
         )
-    if not scan.masked and scan.mask.mean() > 0.9 and _ends_in_background(values, darkest, level):
+    unbounded = not scan.masked and scan.mask.mean() > 0.9
+    if unbounded and _ends_in_background(values, darkest, level) and not _drawn(scan, values):
         raise InputError(f"the background is not zero, and would be labelled as tissue; {REMEDY}")
+
+
+def _drawn(scan: Scan, values: Floats) -> bool:
+    """Return whether an ROI looks like the rays' ends, which makes those a class."""
+    low, high = np.quantile(values[..., -1], [0.1, 0.9])
+    return any(low <= np.median(scan.values[0][scan.rois == label]) <= high for label in scan.names)
 
 
 def _ends_in_background(values: Floats, darkest: float, level: float) -> bool:

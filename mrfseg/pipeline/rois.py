@@ -52,6 +52,8 @@ def bind_priors(priors: dict[str, Volume], frame: Frame, mask: Bools) -> dict[st
         maps[name] = np.nan_to_num(frame.crop(data, np.float32), posinf=0).clip(0) * mask
         if not maps[name].any():
             raise InputError(f"{volume.name} is zero throughout the mask; give a probability map")
+        if 2 <= maps[name].max() < 20 and (maps[name] % 1 == 0).all():
+            raise InputError(f"{volume.name} holds labels; give a probability map for each class")
     peak = max((float(each.max()) for each in maps.values()), default=0)
     scale = next((full for full in _FULL_SCALES if peak < 1.2 * full), peak)
     return {name: np.minimum(each / np.float32(scale), 1) for name, each in maps.items()}

@@ -9,7 +9,7 @@ from mrfseg import intensity, metrics, space, threads
 from mrfseg.errors import InputError
 from mrfseg.pipeline.assembling import assemble
 from mrfseg.pipeline.energy import minimise
-from mrfseg.pipeline.preparing import prepare
+from mrfseg.pipeline.preparing import Prepared, prepare
 from mrfseg.pipeline.regions import segment_regions
 from mrfseg.pipeline.subject import Subject, as_labels
 from mrfseg.result import Scores, Segmentation
@@ -27,6 +27,7 @@ def segment(subject: Subject, settings: Settings, progress: Progress | None = No
         with _about(subject.image):
             if settings.model == "label-cost":
                 return segment_regions(prepared, settings, progress)
+            _check_classes(prepared, settings)
             fit = intensity.fit_classes(scan, settings)
             minimum = minimise(scan, fit, settings, progress)
             flags = intensity.check_result(scan, fit, minimum.classes, settings)
@@ -43,6 +44,17 @@ def evaluate(
     given, true = as_labels(labels), as_labels(truth)
     with _about(truth):
         return metrics.score(given, true, dict(classes))
+
+
+def _check_classes(prepared: Prepared, settings: Settings) -> None:
+    """Refuse classes that the input contradicts."""
+    drawn, tissues = len(prepared.scan.names), settings.classes == len(TISSUES)
+    if drawn and not tissues and settings.classes != drawn:
+        raise InputError(f"the ROIs have {drawn} classes, not {settings.classes}; omit --classes")
+    if not drawn and tissues and prepared.frame.image.data.ndim == 4:
+        raise InputError(
+            "a colour picture has no CSF, GM and WM; add --model label-cost --classes auto"
+        )
 
 
 @contextmanager

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import cache
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg.errors import InputError
+from mrfseg.errors import InputError, UsageError
 from mrfseg.models.pairwise import checked_costs
 from mrfseg.settings.solver import SolverSettings
 from mrfseg.solution import Solution
@@ -17,15 +18,20 @@ from mrfseg.solvers import driver
 def solve(
     model: Any, solver: str = "auto", *, start: ArrayLike | None = None, **options: Any
 ) -> Solution:
-    """Minimise a model made by `potts` or `pairwise`, or a named tuple with a `prior` method.
+    """Minimise a model made by `grid_model` and the like, or a named tuple with a `prior` method.
 
     `start` has a label for each site, and `options` are the solver's, such as `certify`,
     `seed`, `sweeps` and `threads`. Where the lattice is a whole grid, the labels come back in
     its shape; otherwise there is one for each voxel of the mask, in C order.
     """
-    model = model._replace(costs=checked_costs(model.costs, model.lattice))
     kind: type = type(model)
+    if not all(hasattr(model, name) for name in ("_fields", "costs", "lattice", "prior")):
+        raise UsageError("a model must be a NamedTuple with costs, lattice and a method prior")
+    model = model._replace(costs=checked_costs(model.costs, model.lattice))
     if not kind.__module__.startswith("mrfseg."):
+        # Once in plain Python, where a mistake gets a traceback that points at it.
+        if not isinstance(model.prior(np.zeros(len(model.costs), np.int32), 0), Real | np.bool_):
+            raise UsageError(f"{kind.__name__}.prior must return a number")
         model = _uniquely_named(kind)(*model)
     sites, count = model.costs.shape
     first = None if start is None else np.ravel(start)

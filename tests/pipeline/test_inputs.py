@@ -6,6 +6,7 @@ from itertools import permutations
 import nibabel as nib
 import numpy as np
 import pytest
+from PIL import Image
 from scipy import ndimage
 
 import mrfseg
@@ -266,3 +267,23 @@ def test_thick_slices(brain, plain):
         along = np.moveaxis(labels, axis, 0)
         cut += weight * ((along[1:] != along[:-1]) & (along[1:] > 0) & (along[:-1] > 0)).sum()
     assert result.solution.parts["prior"] == pytest.approx(2 * cut)
+
+
+def test_a_dark_surround_is_a_class_if_an_roi_says_so():
+    truth = np.ones((60, 60), np.uint8)
+    truth[10:50, 10:50], truth[20:40, 20:40] = 2, 3
+    image = np.choose(truth - 1, [10, 100, 200]) + np.random.default_rng(0).normal(0, 2, (60, 60))
+    assert np.array_equal(mrfseg.segment(image, roi=truth).labels.to_array(), truth)
+    with pytest.raises(InputError, match="background is not zero"):
+        mrfseg.segment(image)
+
+
+def test_options_that_the_inputs_contradict(brain, tmp_path):
+    with pytest.raises(InputError, match="the ROIs have 3 classes, not 4"):
+        mrfseg.segment(brain.image, roi=brain.rois, classes=4)
+    with pytest.raises(InputError, match="holds labels"):
+        mrfseg.segment(brain.image, priors={"GM": brain.truth})
+    colours = np.random.default_rng(0).integers(1, 255, (20, 20, 3), np.uint8)
+    Image.fromarray(colours).save(tmp_path / "photo.png")
+    with pytest.raises(InputError, match="add --model label-cost"):
+        mrfseg.segment(tmp_path / "photo.png")

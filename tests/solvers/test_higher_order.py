@@ -124,3 +124,17 @@ def test_a_model_may_branch_on_labels_and_be_defined_again():
 
     assert mrfseg.solve(define(0.5), "icm").energy == 0.5
     assert mrfseg.solve(define(5.0), "icm").energy == 1
+
+
+def test_a_mistaken_model_is_told_what_is_wrong():
+    class Silent(NamedTuple):
+        costs: np.ndarray
+        lattice: tuple
+
+        def prior(self, labels, site):
+            pass
+
+    with pytest.raises(UsageError, match="must return a number"):
+        mrfseg.solve(Silent(np.ones((4, 2)), lattice(np.ones((2, 2), bool))))
+    with pytest.raises(UsageError, match="must be a NamedTuple"):
+        mrfseg.solve(np.ones((4, 2)))
