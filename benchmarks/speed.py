@@ -175,7 +175,7 @@ def formats():
         path = FOLDER / f"format{suffix}"
         if suffix in (".nii", ".nii.gz", ".hdr", ".mgz"):
             nibabel.save(nifti, path)
-            library = seconds(lambda: np.array(nibabel.load(path).dataobj))
+            library = seconds(lambda: np.asarray(nibabel.load(path, mmap=False).dataobj))
         else:
             SimpleITK.WriteImage(itk, path, useCompression=suffix == ".nrrd")
             library = seconds(lambda: SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path)))

@@ -14,7 +14,7 @@ from mrfseg.settings.solver import SolverSettings
 from mrfseg.solvers.sweeps import Sweep, Sweeps, over_slabs, random_bits, wake
 
 # Annealing's first and last temperature, as shares of `Conditionals.swing`.
-HOT, COLD = 0.2, 0.008
+HOT, COLD = 0.25, 0.003
 # A change must gain this share of the energies compared, which float32 rounding cannot fake.
 ROUNDING = 2e-6
 
@@ -32,7 +32,7 @@ def anneal(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
     conditionals = Conditionals(model, labels)
     gain = conditionals.sweep()
     seeds = np.random.default_rng(settings.seed)
-    for temperature in conditionals.swing() * np.geomspace(HOT, COLD, settings.sweeps - 1):
+    for temperature in conditionals.swing() * np.linspace(HOT, COLD, settings.sweeps - 1):
         yield Sweep(gain + conditionals.sweep(temperature, int(seeds.integers(2**62))))
         gain = 0.0
     yield Sweep(gain + conditionals.settle())
