@@ -96,7 +96,7 @@ def test_a_cut_refuses_a_higher_order_energy():
 
 
 def test_the_documented_example():
-    page = (Path(__file__).parents[2] / "docs" / "custom-models.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "custom-models.md").read_text("utf-8")
     names = {"__name__": "example"}
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
     found, model = names["found"], names["model"]
