@@ -17,7 +17,7 @@ import numpy as np
 import SimpleITK
 
 import mrfseg
-from benchmarks.common import CONFIGS, data_folder, print_table, run_sections
+from benchmarks.common import CONFIGS, data_folder, plain, print_table, run_sections
 from mrfseg import intensity, pipeline
 from mrfseg import threads as pool
 from mrfseg.intensity.denoising import denoise
@@ -94,9 +94,8 @@ def start():
 
 def threads():
     volume = brain("1 mm")
-    plain = Settings(denoise=False, bias=False, partial_volume=False, robust=False)
-    scan = pipeline.prepare(pipeline.Subject(volume.image, roi=volume.truth), plain).scan
-    costs = intensity.fit_classes(scan, plain).costs
+    scan = pipeline.prepare(pipeline.Subject(volume.image, roi=volume.truth), plain()).scan
+    costs = intensity.fit_classes(scan, plain()).costs
     model = mrfseg.potts(costs, mrfseg.grid_lattice(scan.sites), 0.6)
     images = Images(scan, sample(scan.mask, 16_000), Settings())
     stages = {
