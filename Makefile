@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= solvers accuracy compound regions maxflow batch speed
+KERNEL_TESTS := tests/mrf tests/tissue tests/regions
 ANTS := $(if $(shell command -v Atropos),,.ants/bin/Atropos)
 
 .PHONY: demo test lint docs bench paper
@@ -10,7 +11,8 @@ demo: .venv/with-base
 	$(BIN)/mrfseg segment out/demo/phantom.nii.gz --truth out/demo/phantom_truth.nii.gz -o out/demo --overwrite
 
 test: .venv/with-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 $(KERNEL_TESTS)
 
 lint: .venv/with-dev
 	$(BIN)/ruff check

@@ -1,6 +1,6 @@
 """Whole studies: memory, throughput, being killed, and size.
 
-    python -m benchmarks.batch [hundred] [jobs] [kills] [size]
+    python -m benchmarks.batch [hundred] [jobs] [kills] [size] [resuming]
 
 Every figure is of a whole `mrfseg segment` process with default settings, on phantoms.
 """
@@ -17,8 +17,13 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from mrfseg import io
-from mrfseg.synthetic import make_phantom
+import mrfseg
+from mrfseg.anatomy.phantom import phantom as make_phantom
+from mrfseg.image.writing import encode
+from mrfseg.settings.method import Settings
+from mrfseg.settings.run import Inputs, Outputs, Running
+from mrfseg.study.job import result_of, write
+from mrfseg.study.plan import plan
 
 SEGMENT = [sys.executable, "-m", "mrfseg", "segment", "--quiet"]
 TWO_MM, ONE_MM, TENFOLD = (88, 104, 88), (176, 208, 176), (379, 448, 379)
@@ -31,7 +36,7 @@ class Run(NamedTuple):
 
 def phantoms(folder, shape, count):
     """Write `count` scans, of at most four different brains."""
-    brains = [io.encode(make_phantom(shape, seed=seed).image) for seed in range(min(count, 4))]
+    brains = [encode(make_phantom(shape, seed=seed).image) for seed in range(min(count, 4))]
     paths = [folder / f"{shape[0]}-{number:03}.nii.gz" for number in range(count)]
     for number, path in enumerate(paths):
         path.write_bytes(brains[number % len(brains)])
@@ -63,7 +68,7 @@ def hundred(folder):
     images = phantoms(folder, TWO_MM, 100)
     single = median(segment([image]).seconds for image in images[:8])
     [tiny], rois = phantoms(folder, (32, 32, 1), 1), folder / "rois.nii.gz"
-    rois.write_bytes(io.encode(make_phantom((32, 32, 1)).rois))
+    rois.write_bytes(encode(make_phantom((32, 32, 1)).rois))
     start_up = median(segment([tiny], "--roi", rois, "--no-bias").seconds for _ in range(5))
     batch = segment(images)
     early, late = (max(mb for done, mb in batch.megabytes.items() if done < n) for n in (12, 100))
@@ -103,7 +108,7 @@ def kills(folder, times=20):
             os.killpg(process.pid, signal.SIGKILL)
         killed += process.wait() < 0
         partial += differing()
-        drafts += any(out.glob(".*"))
+        drafts += any(out.rglob("*.draft"))
     subprocess.run([*command, out], check=True)
     names = [{path.name for path in each.iterdir()} for each in (calm, out)]
     yield "Kills of a batch of 60", f"{killed}, of which {drafts} left drafts"
@@ -129,8 +134,25 @@ def size(folder):
     yield "Growth at ten times the voxels", "{:.1f} in time, {:.1f} in memory".format(*growth)
 
 
+def resuming(folder):
+    """Time a study that is up to date. Its results are one real result, stored under many names."""
+    [first] = phantoms(folder, (32, 32, 1), 1)
+    result, times = mrfseg.segment(first), []
+    for count in (1_000, 10_000):
+        images, out = [folder / f"{count}-{n}.nii.gz" for n in range(count)], folder / f"out{count}"
+        for image in images:
+            os.link(first, image)
+        outputs, running = Outputs(html=False), Running(output=str(out))
+        for job in plan(images, Inputs(), Settings(), outputs, running):
+            write(job, result_of(job), result, time.perf_counter())
+        began = time.perf_counter()
+        subprocess.run([*SEGMENT, *images, "--no-html", "--resume", "-o", out], check=True)
+        times.append(time.perf_counter() - began)
+        yield f"Resuming {count:,} finished scans, with the summary", f"{times[-1]:.1f} s"
+
+
 def main(chosen):
-    sections = {section.__name__: section for section in (hundred, jobs, kills, size)}
+    sections = {section.__name__: section for section in (hundred, jobs, kills, size, resuming)}
     if not set(chosen) <= sections.keys():
         sys.exit(__doc__)
     print("## Studies\n\n| | Measured |\n|---|---|")

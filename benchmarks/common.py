@@ -4,12 +4,15 @@ import os
 import sys
 from pathlib import Path
 
-from mrfseg import intensity, pipeline
-from mrfseg.compare.cases import find_cases
-from mrfseg.compare.loading import load_case
-from mrfseg.io.names import stem
-from mrfseg.settings import Settings
+from mrfseg.image.names import stem
+from mrfseg.mrf.lattice import grid_lattice
+from mrfseg.mrf.pairwise import potts
+from mrfseg.pipeline import stages
+from mrfseg.pipeline.conform import Subject
 from mrfseg.settings.config import load
+from mrfseg.settings.method import Settings
+from mrfseg.study.compare.cases import find_cases
+from mrfseg.study.compare.runs import load_case
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -37,11 +40,15 @@ def short_name(case):
 
 
 def from_truth(case, settings):
-    """Return a case's scan and classes, with its mask and class parameters from the truth."""
+    """Return a case's fitted classes, with its mask and class parameters from the truth."""
     subject = load_case(case, settings.plane)
     mask = subject.mask or subject.truth.holding(subject.truth.data > 0)
-    prepared = pipeline.prepare(pipeline.Subject(subject.image, mask, subject.roi), settings)
-    return prepared.scan, intensity.fit_classes(prepared.scan, settings)
+    return stages.describe(Subject(subject.image, mask, subject.roi), settings)
+
+
+def potts_of(fitted, beta):
+    scan = fitted.conformed.scan
+    return potts(fitted.evidence.costs, grid_lattice(scan.sites, None, scan.spacing), beta)
 
 
 def print_table(title, header, rows):

@@ -9,18 +9,17 @@ the left half of slices 52 to 63 and 104 to 115.
 from statistics import mean
 
 from benchmarks.common import from_truth, labelled_scans, plain, print_table, run_sections
-from mrfseg import pipeline
-from mrfseg.compare.loading import load_case
-from mrfseg.pipeline.energy import minimise
+from mrfseg.pipeline import stages
+from mrfseg.study.compare.runs import load_case
 
 HELD_OUT = (45, 70, 80, 90, 100, 125)
 
 
 def solver_row(name, case, plane):
-    scan, fit = from_truth(case, plain(slice=plane))
+    fitted = from_truth(case, plain(slice=plane))
 
     def run(solver, **options):
-        return minimise(scan, fit, plain(model="compound", solver=solver, **options)).solution
+        return stages.label(fitted, plain(model="compound", solver=solver, **options)).solution
 
     local, iceps, anneal = run("icm"), run("iceps"), run("anneal")
     sweeps = len(anneal.trace) - 1
@@ -46,7 +45,7 @@ def solvers():
 
 def segment(case, **options):
     settings = plain(**options)
-    return pipeline.segment(load_case(case, settings.plane), settings)
+    return stages.segment(load_case(case, settings.plane), settings)
 
 
 def errors():

@@ -5,7 +5,7 @@ import time
 import gco
 import numpy as np
 
-from mrfseg.models.protocol import energy
+from mrfseg.mrf.model import energy
 
 
 def gco_expansion(model, scale=1000):

@@ -20,11 +20,12 @@ from skimage.filters import threshold_otsu
 from skimage.transform import resize
 
 from benchmarks.common import data_folder, print_table
-from mrfseg import io, threads
-from mrfseg.lattice import lattice
-from mrfseg.models.pairwise import clear_margin, pairwise
-from mrfseg.models.protocol import energy
-from mrfseg.solvers.cut import Move, best_move
+from mrfseg.image.reading import read
+from mrfseg.jit import threads
+from mrfseg.mrf.lattice import grid_lattice
+from mrfseg.mrf.model import energy
+from mrfseg.mrf.pairwise import clear_margin, pairwise
+from mrfseg.mrf.solvers.cut import Move, best_move
 
 UNIT = 100  # whole-number capacities for each nat, so that every code must agree exactly
 
@@ -33,13 +34,13 @@ def images():
     photo = Image.open(min((data_folder() / "bsds").glob("*.jpg"))).convert("L")
     yield "Photograph", resize(np.asarray(photo), (313, 255))
     for name, shape in (("t1", (314, 409)), ("t2", (511, 511))):
-        volume = io.read(data_folder() / f"brainweb/{name}_icbm_normal_1mm_pn3_rf20.rawb.gz")
+        volume = read(data_folder() / f"brainweb/{name}_icbm_normal_1mm_pn3_rf20.rawb.gz")
         yield f"{name.upper()} slice", resize(volume.data[:, :, 90], shape)
 
 
 def binary_model(image, neighbours, beta):
     """Return Gaussians for the dark and the bright pixels, with contrast-sensitive pairs."""
-    values, grid = image.ravel(), lattice(np.ones(image.shape, bool), neighbours)
+    values, grid = image.ravel(), grid_lattice(np.ones(image.shape, bool), neighbours)
     bright = values > threshold_otsu(image)
     sides = values[~bright], values[bright]
     costs = np.stack([((values - s.mean()) / s.std()) ** 2 / 2 + np.log(s.std()) for s in sides], 1)

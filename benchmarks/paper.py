@@ -11,10 +11,9 @@ from statistics import mean, stdev
 import numpy as np
 
 from benchmarks.common import plain, print_table, short_name
-from mrfseg import space
-from mrfseg.compare.cases import find_cases
-from mrfseg.compare.loading import load_case
-from mrfseg.compare.runs import run_case
+from mrfseg.image import space
+from mrfseg.study.compare.cases import find_cases
+from mrfseg.study.compare.runs import load_case, run_case
 
 REPEATS = 5
 COLUMNS = {

@@ -20,10 +20,12 @@ from skimage.segmentation import felzenszwalb
 import mrfseg
 from benchmarks.common import CONFIGS, data_folder, print_table, run_sections
 from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
-from mrfseg import io, pipeline
-from mrfseg.models.graphs import graph_model
+from mrfseg.image.names import stem
+from mrfseg.image.reading import read
+from mrfseg.mrf.graphs import graph_model
+from mrfseg.pipeline.conform import Subject, conform
 from mrfseg.regions.finding import pose
-from mrfseg.settings import Settings
+from mrfseg.settings.method import Settings
 
 SHAPES = ((64, 80), (96, 96), (128, 128), (200, 150))
 FELZENSZWALB = ((400, 0.8, 500), (400, 1.2, 500), (400, 0.8, 1500))
@@ -73,7 +75,7 @@ def photographs():
 def twelve_models(path, **weights):
     """Return a photograph's energy at zero label cost, with the models of twelve regions."""
     settings = Settings(model="label-cost", regions="objects", **weights)
-    scan = pipeline.prepare(pipeline.Subject(io.read(path)), settings).scan
+    scan = conform(Subject(read(path)), settings, zeros=True).scan
     energy = pose(scan, scan.values.reshape(3, -1).T.copy(), "colour", settings)[0].sites
     labels = regions_of(path, classes=12, **weights).astype(np.int32).ravel() - 1
     costs = energy.costs(energy.state(labels).models)
@@ -105,7 +107,7 @@ def process(path, folder):
     _, status, usage = os.wait4(child.pid, 0)
     seconds = time.perf_counter() - began
     assert status == 0, path
-    report = json.loads((folder / f"{io.stem(path)}_report.json").read_text())
+    report = json.loads((folder / f"{stem(path)}_report.json").read_text())
     return seconds, usage.ru_maxrss / 1024, len(report["classes"])
 
 

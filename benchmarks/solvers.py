@@ -14,18 +14,18 @@ from benchmarks.common import (
     from_truth,
     labelled_scans,
     plain,
+    potts_of,
     print_table,
     run_sections,
 )
 from benchmarks.gco_peer import gco_expansion
-from mrfseg.settings.solver import ADMITS
+from mrfseg.settings.method import ADMITS
 
 SCANS = ("brainweb_added_noise", "ibsr")
 
 
 def potts(case, beta, plane=None):
-    scan, fit = from_truth(case, plain(slice=plane))
-    return mrfseg.potts(fit.costs, mrfseg.grid_lattice(scan.sites, None, scan.spacing), beta)
+    return potts_of(from_truth(case, plain(slice=plane)), beta)
 
 
 def timed(model, solver):

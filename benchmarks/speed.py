@@ -17,13 +17,13 @@ import numpy as np
 import SimpleITK
 
 import mrfseg
-from benchmarks.common import CONFIGS, data_folder, plain, print_table, run_sections
-from mrfseg import intensity, pipeline
-from mrfseg import threads as pool
-from mrfseg.intensity.denoising import denoise
-from mrfseg.intensity.images import Images, sample
-from mrfseg.settings import Settings
-from mrfseg.settings.solver import ADMITS
+from benchmarks.common import CONFIGS, data_folder, plain, potts_of, print_table, run_sections
+from mrfseg.image.filters import Grid
+from mrfseg.jit import threads as pool
+from mrfseg.pipeline import stages
+from mrfseg.pipeline.conform import Subject
+from mrfseg.settings.method import ADMITS
+from mrfseg.tissue.denoising import denoise
 
 SHAPES = {
     "Slice": (176, 208, 1),
@@ -94,23 +94,23 @@ def start():
 
 def threads():
     volume = brain("1 mm")
-    scan = pipeline.prepare(pipeline.Subject(volume.image, roi=volume.truth), plain()).scan
-    costs = intensity.fit_classes(scan, plain()).costs
-    model = mrfseg.potts(costs, mrfseg.grid_lattice(scan.sites), 0.6)
-    images = Images(scan, sample(scan.mask, 16_000), Settings())
-    stages = {
+    fitted = stages.describe(Subject(volume.image, roi=volume.truth), plain())
+    model, scan, scale = potts_of(fitted, 0.6), fitted.conformed.scan, fitted.model.scale
+    grid = Grid(scan.mask, scan.spacing)
+    images = grid.pad(scan.values / scale.unit[0])
+    work = {
         "ICEPS": lambda: mrfseg.solve(model, "iceps"),
-        "Denoising": lambda: images.apply(denoise),
+        "Denoising": lambda: denoise(grid, images, scale.noise, scale.spread),
     }
 
     def row(name):
         times = []
         for count in (1, 2):
             with pool.limit(count):
-                times.append(seconds(stages[name], 5))
+                times.append(seconds(work[name], 5))
         return name, f"{times[0]:.2f}", f"{times[1]:.2f}", f"{times[0] / times[1]:.2f}"
 
-    print_table("Threads, 1 mm", ["Stage", "One, s", "Two, s", "Speed-up"], map(row, stages))
+    print_table("Threads, 1 mm", ["Stage", "One, s", "Two, s", "Speed-up"], map(row, work))
 
 
 def pairings():

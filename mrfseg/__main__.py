@@ -35,7 +35,7 @@ def run() -> None:
 def _interrupt(number: int, frame: FrameType | None) -> None:
     """Exit at once. An exception would be lost or disguised inside the compiler or an import.
 
-    Nothing is left to clean up: `batch.files` puts the signal off while it writes.
+    Nothing is left to clean up: the store puts the signal off while it writes.
     """
     for worker in active_children():
         worker.terminate()

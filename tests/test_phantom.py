@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage, stats
 
+from mrfseg.anatomy.phantom import phantom as make_phantom
 from mrfseg.errors import UsageError
-from mrfseg.synthetic import make_phantom
 
 SMALL = (40, 48, 40)
 

@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from mrfseg import __version__
-from mrfseg.batch.attempt import explain
 from mrfseg.cli.bids import bids
 from mrfseg.cli.compare import compare
 from mrfseg.cli.compile import compile_kernels
@@ -13,6 +12,7 @@ from mrfseg.cli.evaluate import evaluate
 from mrfseg.cli.phantom import phantom
 from mrfseg.cli.segment import segment
 from mrfseg.cli.terminal import print_error
+from mrfseg.study.attempt import explain
 
 
 class _Commands(click.Group):

@@ -58,18 +58,21 @@ def bids(
     """
     inputs, settings, outputs, running = gather(given | {"output": str(out_dir)}, *GROUPS)
 
-    from mrfseg.batch.plan import locate, plan
-    from mrfseg.batch.study import summarise
-    from mrfseg.bids import adapt, describe, find_images, place
     from mrfseg.cli.runs import run_study
+    from mrfseg.image.names import absolute
+    from mrfseg.study.bids import adapt, describe, find_images, place
+    from mrfseg.study.plan import plan
+    from mrfseg.study.summary import check_summary, summarise
 
     images = find_images(bids_dir, participant_label, settings.contrast)
     if level == "group":
-        describe(bids_dir, out_dir)
+        check_summary(absolute(out_dir), outputs.html, running)
+        describe(bids_dir, out_dir, running.overwrite)
         places = [place(image, out_dir) for image in images]
-        notifier(running.quiet)(f"Summary: {summarise(locate(out_dir), places, outputs.html)}")
+        summary = summarise(absolute(out_dir), places, {}, outputs.html, running)
+        notifier(running.quiet)(f"Summary: {summary}")
         return
     to_bids = partial(adapt, dataset=bids_dir, derivatives=derivatives)
     jobs = plan(images, inputs, settings, outputs, running, to_bids)
-    describe(bids_dir, out_dir)
-    click.get_current_context().exit(run_study(jobs))
+    describe(bids_dir, out_dir, running.overwrite)
+    click.get_current_context().exit(run_study(jobs)[0])

@@ -5,14 +5,14 @@ from typing import Any
 
 import click
 
-from mrfseg.batch.attempt import Failure
-from mrfseg.batch.executor import execute
 from mrfseg.cli.options import Command, gather, options
 from mrfseg.cli.terminal import console, notifier, print_error, progress_bar
-from mrfseg.compare.cases import Case, Skipped, find_cases
 from mrfseg.errors import InputError
 from mrfseg.settings.compare import Comparing, PlainSettings
 from mrfseg.settings.run import Running
+from mrfseg.study.attempt import Failure
+from mrfseg.study.compare.cases import Case, Skipped, find_cases
+from mrfseg.study.executor import execute
 
 GROUPS = (Comparing, PlainSettings, Running)
 
@@ -43,7 +43,8 @@ def compare(folders: tuple[Path, ...], **given: Any) -> None:
     for reason in [*refused, *(f"{path}: {why}" for path, why in skipped)]:
         notify(f"Skipped: {reason}")
 
-    from mrfseg.compare import study, tables
+    from mrfseg.study.compare import tables
+    from mrfseg.study.compare import tasks as study
 
     tasks = study.plan_tasks(cases, variants, comparing, running)
     results, status = {}, 0
@@ -59,7 +60,7 @@ def compare(folders: tuple[Path, ...], **given: Any) -> None:
                     tables.print_result(outcome, console())
             update(advance=1)
     if results:
-        study.write_results(folder, [results[i] for i in sorted(results)], skipped, settings)
+        study.write_results(tasks[0], [results[i] for i in sorted(results)], skipped, settings)
         notify(f"Wrote {folder / study.TABLE} and {folder / study.PAGE}")
     click.get_current_context().exit(status)
 

@@ -8,11 +8,11 @@ import click
 
 from mrfseg.cli.options import Command
 from mrfseg.cli.terminal import notifier, progress_bar
-from mrfseg.settings import Settings
-from mrfseg.settings.solver import ADMITS
+from mrfseg.errors import InputError
+from mrfseg.settings.method import ADMITS, Settings
 
 if TYPE_CHECKING:
-    from mrfseg.pipeline import Subject
+    from mrfseg.pipeline.conform import Subject
 
 
 @click.command("compile", cls=Command)
@@ -22,30 +22,34 @@ def compile_kernels(quiet: bool) -> None:
 
     Kernels are kept in the folder that MRFSEG_CACHE names, or else in the user's cache.
     """
-    from mrfseg import pipeline
-    from mrfseg.batch import files
-    from mrfseg.jit.cache import cache_folder
+    from mrfseg.jit.cache import cache_folder, open_to_strangers
+    from mrfseg.pipeline import stages
+    from mrfseg.study.store import prepare
 
-    files.prepare(cache_folder())
+    prepare(cache_folder(), 0o755)
+    if open_to_strangers(cache_folder()):
+        raise InputError(
+            f"{cache_folder()}: others can write there, so it is not used; see chmod go-w"
+        )
     runs = list(rehearsals())
     with progress_bar(len(runs), quiet) as update:
         for subject, settings in runs:
             update(description=f"{settings.model}, {settings.solver}")
-            pipeline.segment(subject, settings)
+            stages.segment(subject, settings)
             update(advance=1)
     notifier(quiet)(f"Compiled into {cache_folder()}")
 
 
 def rehearsals() -> Iterator[tuple["Subject", Settings]]:
     """Yield small runs that between them call every kernel with every signature."""
-    from mrfseg.pipeline import Subject
-    from mrfseg.synthetic import make_phantom
+    from mrfseg.anatomy.phantom import phantom
+    from mrfseg.pipeline.conform import Subject
 
-    large = make_phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
+    large = phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
     yield Subject(large), Settings(beta=2, denoise=False, bias=False)
     for shape in ((64, 64, 1), (32, 36, 32)):
-        image, _, rois, mask = make_phantom(shape, noise=0.07)
-        second = make_phantom(shape, noise=0.07, contrast="t2").image
+        image, _, rois, mask = phantom(shape, noise=0.07)
+        second = phantom(shape, noise=0.07, contrast="t2").image
         drawn = Subject(image, mask=mask, roi=rois)
         yield Subject(image), Settings()
         yield Subject(image, channels=(second,)), Settings()

@@ -23,23 +23,25 @@ from mrfseg.errors import UsageError
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 def evaluate(labels: Path, truth: Path, classes: str | None, as_json: bool) -> None:
     """Score any tool's label map against a truth."""
-    from mrfseg import io, pipeline, report
+    from mrfseg.image.reading import read
+    from mrfseg.pipeline import stages
+    from mrfseg.report.terminal import print_scores
 
     names = None if classes is None else _names(classes)
-    scores = pipeline.evaluate(io.read(labels), io.read(truth), names)
+    scores = stages.evaluate(read(labels), read(truth), names)
     if as_json:
         click.echo(json.dumps(asdict(scores), indent=2))
     else:
-        report.print_scores(scores, console())
+        print_scores(scores, console())
 
 
 def _names(text: str) -> dict[int, str]:
-    from mrfseg.scan import TISSUES
+    from mrfseg.anatomy.labels import TISSUES
 
     names = {}
     for item in text.split(","):
         if not (match := re.fullmatch(r" *([0-9]+) *(?:= *(.+?) *)?", item)):
             raise UsageError(f"classes must be like 1,2,3 or 1=CSF,2=GM, not {text!r}")
         label = int(match[1])
-        names[label] = match[2] or TISSUES.get(label, f"class{label}")
+        names[label] = match[2] or TISSUES.names.get(label, f"class{label}")
     return names

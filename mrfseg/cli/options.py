@@ -14,17 +14,16 @@ from typing import Any, get_origin
 import click
 
 from mrfseg.errors import UsageError
-from mrfseg.settings import Settings, config
-from mrfseg.settings.intensity import IntensitySettings
-from mrfseg.settings.model import ModelSettings
+from mrfseg.settings import config
+from mrfseg.settings.compare import Comparing
+from mrfseg.settings.method import ModelSettings, Settings, SolverSettings, TissueSettings
 from mrfseg.settings.option import Options, kinds
 from mrfseg.settings.run import Inputs, Outputs, Running
-from mrfseg.settings.solver import SolverSettings
 
 _SHORT = {"output": "-o", "jobs": "-j", "quiet": "-q"}
 _HEADINGS = {  # an option stands under the first of these that declares it
     Inputs: "Inputs",
-    IntensitySettings: "Classes",
+    TissueSettings: "Classes",
     ModelSettings: "Energy",
     SolverSettings: "Solver",
     Settings: "Inputs",
@@ -91,18 +90,25 @@ def options(*groups: type[Options], without: Collection[str] = ()) -> Callable[[
 
 def gather(given: dict[str, Any], *groups: type[Options]) -> list[Any]:
     """Return an instance of each group, from the command line over the config file."""
-    values = {} if given["config"] is None else config.load(given["config"], groups)
-    if foreign := [name.replace("_", "-") for name in values if name not in given]:
+    stored = {} if given["config"] is None else config.load(given["config"], groups)
+    if foreign := [name.replace("_", "-") for name in stored if name not in given]:
         raise UsageError(f"{given['config']}: this command takes no {foreign[0]}; remove that line")
-    values |= {name: value for name, value in given.items() if value is not None and value != ()}
-    return [
+    given = {name: value for name, value in given.items() if value is not None and value != ()}
+    values = stored | given
+    made: list[Any] = [
         group(**{field.name: values[field.name] for field in fields(group) if field.name in values})
         for group in groups
     ]
+    for settings in (each for each in made if isinstance(each, Settings)):
+        choices = made[0].choices(settings) if isinstance(made[0], Comparing) else settings.choices
+        settings.refuse_idle(choices, config.spared(stored, given))
+    return made
 
 
 def _option(field: Field[Any]) -> Callable[[Any], Any]:
     flag, text = field.name.replace("_", "-"), field.metadata["help"]
+    if needs := field.metadata["needs"]:
+        text = f"({needs[1]}) {text}"
     repeated = get_origin(field.type) is tuple
     names = [_SHORT[field.name]] if field.name in _SHORT else []
     if field.type is bool:
@@ -120,11 +126,11 @@ def _option(field: Field[Any]) -> Callable[[Any], Any]:
 
 def _type(field: Field[Any]) -> tuple[Any, str | None]:
     """Return what parses and completes a value, and what stands for it in the help."""
-    admitted, metavar = kinds(field.type), field.metadata["metavar"] or ""
+    admitted = kinds(field.type)
     if choices := field.metadata["choices"]:
         return click.Choice(choices, case_sensitive=False), "|".join(map(str, choices))
-    if "FILE" in metavar or "DIR" in metavar:
-        return click.Path(readable=False), None
+    if field.metadata["path"]:
+        return click.Path(readable=False), "FILE"
     if int in admitted:
         return _CountOrWord() if str in admitted else int, "N"
     return (float, "X") if float in admitted else (str, None)

@@ -8,7 +8,7 @@ import click
 
 from mrfseg.cli.options import Command, gather, options
 from mrfseg.cli.terminal import notifier
-from mrfseg.errors import InputError, UsageError
+from mrfseg.errors import UsageError
 from mrfseg.settings.option import Options, option
 from mrfseg.settings.run import Running
 
@@ -38,15 +38,12 @@ def phantom(**given: Any) -> None:
     if not all(size.strip().isdecimal() for size in sizes):
         raise UsageError(f"shape must be like 88,104,88, not {look.shape!r}")
 
-    from mrfseg import io
-    from mrfseg.batch import files
-    from mrfseg.synthetic import make_phantom
+    from mrfseg.anatomy.phantom import phantom as make_phantom
+    from mrfseg.image.writing import encode
+    from mrfseg.study.store import write_new
 
-    folder = Path(running.folder)
+    folder = Path(running.folder).expanduser()
     made = make_phantom(**vars(look) | {"shape": [int(size) for size in sizes]})
-    volumes = {folder / f"{volume.name}.nii.gz": volume for volume in made}
-    for path in volumes:
-        if path.exists() and not running.overwrite:
-            raise InputError(f"{path}: exists; add --overwrite to replace it")
-    files.publish({path: io.encode(v, labels=v is not made.image) for path, v in volumes.items()})
+    files = {f"{each.name}.nii.gz": encode(each, labels=each is not made.image) for each in made}
+    write_new(folder, files, running.overwrite)
     notifier(running.quiet)(f"Wrote {folder / 'phantom*.nii.gz'}")

@@ -30,19 +30,22 @@ def segment(images: tuple[Path, ...], **given: Any) -> None:
     """
     inputs, settings, outputs, running = gather(given, *GROUPS)
 
-    from mrfseg.batch.plan import plan
-    from mrfseg.batch.study import check_summary, study_folder, summarise
     from mrfseg.cli.runs import run_one, run_study
     from mrfseg.cli.terminal import notifier
+    from mrfseg.image.names import absolute
+    from mrfseg.study.plan import plan
+    from mrfseg.study.summary import check_summary, study_folder, summarise
 
     jobs = plan(images, inputs, settings, outputs, running)
+    if left_out := len({*map(absolute, images)}) - len(jobs):
+        notifier(running.quiet)(f"Left out {left_out} files that are parts of mrfseg's results.")
     if len(images) == 1:
         status = run_one(jobs[0])
     else:
         folder = study_folder(jobs)
-        check_summary(folder, running.overwrite)
-        status = run_study(jobs)
+        check_summary(folder, outputs.html, running)
+        status, failures = run_study(jobs)
         places = [(job.folder, job.stem) for job in jobs]
-        summary = summarise(folder, places, outputs.html)
+        summary = summarise(folder, places, failures, outputs.html, running)
         notifier(running.quiet)(f"Summary: {summary}")
     click.get_current_context().exit(status)

@@ -1,5 +1,1 @@
-"""The only importer of numba."""
-
-from mrfseg.jit.kernels import Stopwatch, announce_compiling, inline, kernel
-
-__all__ = ["Stopwatch", "announce_compiling", "inline", "kernel"]
+"""Running fast on this machine: numba's kernels, their cache, vector lanes and threads."""

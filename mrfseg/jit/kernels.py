@@ -20,17 +20,17 @@ OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "a
 INLINED: dict[str, Any] = {**OPTIONS, "forceinline": True, "_nrt": False}
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS, **options)(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
     if is_jitted(compiled):
         compiled._cache = DiskCache(function)
     return cast(Function, compiled)
 
 
-def inline(function: Function, **options: Any) -> Function:
+def inline(function: Function) -> Function:
     """Let kernels call a function, which may neither create nor return an array."""
-    return cast(Function, register_jitable(**INLINED, **options)(function))
+    return cast(Function, register_jitable(**INLINED)(function))
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Lanes: one value for each of several samples, held in vector registers.
 
 Lanes behave like numbers in a kernel, so an energy written for one labelling also evaluates
-many side by side. Arithmetic is in int32 or float32; comparisons give lanes of booleans.
+many side by side. Arithmetic is in int32 or float32, or in float64 on lanes that were loaded as
+such; comparisons give lanes of booleans.
 """
 
 import operator
@@ -12,10 +13,14 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
-_BOOL, _BYTE, _INT, _FLOAT = _RANKED = (types.boolean, types.uint8, types.int32, types.float32)
-_ELEMENTS = dict(
-    zip(_RANKED, (ir.IntType(1), ir.IntType(8), ir.IntType(32), ir.FloatType()), strict=True)
-)
+_ELEMENTS = {
+    types.boolean: ir.IntType(1),
+    types.uint8: ir.IntType(8),
+    types.int32: ir.IntType(32),
+    types.float32: ir.FloatType(),
+    types.float64: ir.DoubleType(),
+}
+_BOOL, _BYTE, _INT, _FLOAT, _DOUBLE = _RANKED = tuple(_ELEMENTS)
 _SCALARS = (types.Number, types.Boolean)
 _FAST = ("reassoc", "contract", "nsz")
 
@@ -40,7 +45,7 @@ def _element(kind: Any) -> Any:
     if isinstance(kind, Lanes):
         return kind.dtype
     kind = types.unliteral(kind)
-    return kind if kind in _RANKED else _FLOAT if isinstance(kind, types.Float) else _INT
+    return _FLOAT if isinstance(kind, types.Float) else kind if kind in _RANKED else _INT
 
 
 def _common(*kinds: Any, least: Any = _BOOL) -> Lanes | None:
@@ -59,7 +64,9 @@ def _cast(context: Any, builder: Any, source: Any, target: Lanes, value: Any) ->
         value = context.cast(builder, value, source, target.dtype)
         value = builder.insert_element(target.vector(None), value, ir.IntType(32)(0))
         return builder.shuffle_vector(value, value, Lanes(_INT, target.width).vector(None))
-    if target.dtype == _FLOAT != source.dtype:
+    if source.dtype == _FLOAT:
+        widen = builder.fpext
+    elif target.dtype in (_FLOAT, _DOUBLE):
         widen = builder.sitofp if source.dtype == _INT else builder.uitofp
     else:
         widen = builder.zext
@@ -96,7 +103,7 @@ def _define(
 
 def _arithmetic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, kind: Lanes, a: Any, b: Any) -> Any:
-        if kind.dtype == _FLOAT:
+        if kind.dtype in (_FLOAT, _DOUBLE):
             return getattr(builder, f"f{name}")(a, b, flags=_FAST)
         return getattr(builder, name)(a, b)
 
@@ -113,7 +120,9 @@ def _multiply(builder: Any, kind: Lanes, a: Any, b: Any) -> Any:
 
 def _comparison(symbol: str) -> Callable[..., Any]:
     def emit(builder: Any, kind: Lanes, a: Any, b: Any) -> Any:
-        compare = {_FLOAT: builder.fcmp_ordered, _INT: builder.icmp_signed}
+        compare = {_INT: builder.icmp_signed} | dict.fromkeys(
+            (_FLOAT, _DOUBLE), builder.fcmp_ordered
+        )
         return compare.get(kind.dtype, builder.icmp_unsigned)(symbol, a, b)
 
     return emit
@@ -133,7 +142,7 @@ def _call(builder: Any, name: str, returns: Any, value: Any, **options: Any) -> 
 
 
 def _whole(common: Lanes) -> Lanes | None:
-    return None if common.dtype == _FLOAT else common
+    return None if common.dtype in (_FLOAT, _DOUBLE) else common
 
 
 def _flags(common: Lanes) -> Lanes:
@@ -193,13 +202,13 @@ def _count(builder: Any, kind: Lanes, flags: Any) -> Any:
 
 
 def _lowest(builder: Any, kind: Lanes, values: Any) -> Any:
-    name = f"llvm.vector.reduce.fmin.v{kind.width}f32"
-    return _call(builder, name, ir.FloatType(), values, fastmath=("nnan", "nsz"))
+    name = f"llvm.vector.reduce.fmin.v{kind.width}f{kind.dtype.bitwidth}"
+    return _call(builder, name, kind.vector.element, values, fastmath=("nnan", "nsz"))
 
 
 _define(popcount, lambda builder, _, a: _count_bits(builder, a), least=_INT, arity=1)
 _define(count, _count, result=lambda _: types.int64, arity=1)
-_define(lowest, _lowest, result=lambda _: _FLOAT, arity=1)
+_define(lowest, _lowest, result=lambda common: common.dtype, arity=1)
 type_callable(popcount)(lambda _: lambda a: _INT if isinstance(a, types.Integer) else None)
 type_callable(count)(lambda _: lambda a: types.int64 if a == _BOOL else None)
 

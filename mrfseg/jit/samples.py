@@ -11,8 +11,7 @@ from numba.core import errors, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload
 
-from mrfseg.arrays import Ints, Labels
-from mrfseg.jit.graph import inline as graph_inline
+from mrfseg._arrays import Ints, Labels
 from mrfseg.jit.kernels import INLINED, inline
 from mrfseg.jit.lanes import Lanes
 
@@ -130,10 +129,7 @@ def method(name: str) -> Callable[..., Any]:
     return call
 
 
-@cache
-def _inline_once(function: Any) -> Any:
-    """A user's code may count indices from the end; ours does not."""
-    return (graph_inline if function.__module__.startswith("mrfseg.") else inline)(function)
+_inline_once = cache(inline)
 
 
 def _compiles(function: Any, signature: tuple[Any, ...]) -> bool:

@@ -1,8 +1,1 @@
-"""Volumes and settings in, a segmentation out."""
-
-from mrfseg.pipeline.assembling import assemble
-from mrfseg.pipeline.preparing import Prepared, prepare
-from mrfseg.pipeline.stages import evaluate, segment
-from mrfseg.pipeline.subject import Subject
-
-__all__ = ["Prepared", "Subject", "assemble", "evaluate", "prepare", "segment"]
+"""Volumes and settings in, a segmentation out. `stages` is the place to start."""

@@ -1,37 +1,47 @@
-"""The stages of a segmentation, in order."""
+"""The stages of a segmentation, in order. Each is a function from one value to the next."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
 from threadpoolctl import threadpool_limits
 
-from mrfseg import intensity, metrics, space, threads
+from mrfseg.anatomy.labels import TISSUES, LabelTable
 from mrfseg.errors import InputError
-from mrfseg.pipeline.assembling import assemble
-from mrfseg.pipeline.energy import minimise
-from mrfseg.pipeline.preparing import Prepared, prepare
+from mrfseg.image import space
+from mrfseg.image.scores import Scores, score
+from mrfseg.image.values import as_labels
+from mrfseg.image.volume import Volume
+from mrfseg.jit import threads
+from mrfseg.mrf.solving import Progress
+from mrfseg.pipeline.assemble import Segmentation, assemble
+from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.pipeline.fit import Fitted, fit, locate
 from mrfseg.pipeline.regions import segment_regions
-from mrfseg.pipeline.subject import Subject, as_labels
-from mrfseg.result import Scores, Segmentation
-from mrfseg.scan import TISSUES, name_labels
-from mrfseg.settings import Settings
-from mrfseg.solution import Progress
-from mrfseg.volume import Volume
+from mrfseg.pipeline.solve import solve
+from mrfseg.settings.method import Settings
 
 
 def segment(subject: Subject, settings: Settings, progress: Progress | None = None) -> Segmentation:
     """Label a subject's image."""
-    with threads.limit(settings.threads), threadpool_limits(1):  # BLAS only spins on our sizes
-        prepared = prepare(subject, settings)
-        scan = prepared.scan
-        with _about(subject.image):
-            if settings.model == "label-cost":
-                return segment_regions(prepared, settings, progress)
-            _check_classes(prepared, settings)
-            fit = intensity.fit_classes(scan, settings)
-            minimum = minimise(scan, fit, settings, progress)
-            flags = intensity.check_result(scan, fit, minimum.classes, settings)
-            return assemble(prepared, fit, minimum, flags)
+    if settings.model == "label-cost" and subject.roi is None:
+        with _working_on(subject.image, settings):
+            return segment_regions(subject, settings, progress)
+    return label(describe(subject, settings), settings, progress)
+
+
+def describe(subject: Subject, settings: Settings) -> Fitted:
+    """Run the stages that are the same for every energy and solver."""
+    with _working_on(subject.image, settings):
+        conformed = conform(subject, settings)
+        located = locate(conformed, settings)
+        return fit(located, settings)
+
+
+def label(fitted: Fitted, settings: Settings, progress: Progress | None = None) -> Segmentation:
+    """Run the others."""
+    with _working_on(fitted.conformed.frame.image, settings):
+        solved = solve(fitted, settings, progress)
+        return assemble(fitted, solved)
 
 
 def evaluate(
@@ -39,28 +49,20 @@ def evaluate(
 ) -> Scores:
     """Score labels 1 to 3, or `classes`. A slice is scored against that slice of the truth."""
     if not isinstance(classes, Mapping):
-        classes = name_labels(TISSUES if classes is None else classes)
+        classes = (TISSUES if classes is None else LabelTable.numbered(classes)).names
     truth = space.align(space.slice_at(truth, labels), labels)
     given, true = as_labels(labels), as_labels(truth)
-    with _about(truth):
-        return metrics.score(given, true, dict(classes))
-
-
-def _check_classes(prepared: Prepared, settings: Settings) -> None:
-    """Refuse classes that the input contradicts."""
-    drawn, tissues = len(prepared.scan.names), settings.classes == len(TISSUES)
-    if drawn and not tissues and settings.classes != drawn:
-        raise InputError(f"the ROIs have {drawn} classes, not {settings.classes}; omit --classes")
-    if not drawn and tissues and prepared.frame.image.data.ndim == 4:
-        raise InputError(
-            "a colour picture has no CSF, GM and WM; add --model label-cost --classes auto"
-        )
+    with _working_on(truth, Settings()):
+        return score(given, true, dict(classes))
 
 
 @contextmanager
-def _about(volume: Volume) -> Iterator[None]:
-    """Name the file in the errors of stages that see only arrays."""
+def _working_on(volume: Volume, settings: Settings) -> Iterator[None]:
+    """Keep to the threads, and name the file in the errors of stages that see only arrays."""
     try:
-        yield
+        with threads.limit(settings.threads), threadpool_limits(1):  # BLAS only spins on our sizes
+            yield
     except InputError as error:
+        if volume.name in str(error):
+            raise
         raise InputError(f"{volume.name}: {error}") from error

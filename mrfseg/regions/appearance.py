@@ -9,10 +9,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats, Labels
-from mrfseg.jit import kernel
+from mrfseg._arrays import Doubles, Floats, Labels
+from mrfseg.jit.kernels import kernel
+from mrfseg.jit.threads import parallel, spans
 from mrfseg.regions.features import sample
-from mrfseg.threads import parallel, spans
 
 SHADES = {1: 64, 2: 96}  # by the number of channels
 MOST_SHADES = 128

@@ -4,14 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints, Labels
-from mrfseg.jit.graph import kernel
-from mrfseg.lattice import lattice
+from mrfseg._arrays import Bools, Doubles, Floats, Ints, Labels
+from mrfseg.image.scan import Scan
+from mrfseg.jit.kernels import kernel
+from mrfseg.mrf.lattice import grid_lattice
 from mrfseg.regions import features
 from mrfseg.regions.defaults import scale_of
 from mrfseg.regions.graph import Graph
-from mrfseg.scan import Scan
-from mrfseg.settings import Settings
+from mrfseg.settings.method import Settings
 
 _RAYS = 7200
 
@@ -22,7 +22,7 @@ class Boundaries(NamedTuple):
     graph: Graph
     directions: Labels  # (edges,)
     elastic: Doubles  # (directions,): the elastic share of an edge's weight
-    blended: Bools  # (sites,): on a blurred edge
+    blurred: Bools  # (sites,): on a blurred edge
 
     def parts(self, labels: Labels) -> dict[str, float]:
         """Return the two boundary terms of a labelling."""
@@ -38,10 +38,10 @@ def boundaries(scan: Scan, scaled: Floats, settings: Settings) -> tuple[Boundari
     The unit of length is the side of a square or cube as large as a voxel.
     """
     scale, elastic = scale_of(scan.sites, settings), settings.elastic or 0.0
-    grid = lattice(scan.sites, settings.neighbours, scan.spacing)
+    grid = grid_lattice(scan.sites, settings.neighbours, scan.spacing)
     spacing = scan.spacing / np.exp(np.log(scan.spacing[grid.offsets.any(axis=0)]).mean())
     smooth = features.smoothed(scaled, scan.sites, scale.blur / spacing)
-    blended = features.blended(scaled, grid.neighbours)
+    blurred = features.blurred(scaled, grid.neighbours)
     steps = np.linalg.norm(grid.offsets * spacing, axis=1)
     calm = 1 / (1 + features.contrast(smooth, grid.neighbours, steps) / scale.edge)
     prices = (elastic + (settings.beta or 0.0) * calm).astype(np.float32, copy=False)
@@ -50,7 +50,7 @@ def boundaries(scan: Scan, scaled: Floats, settings: Settings) -> tuple[Boundari
     graph = Graph(len(prices), np.empty((edges, 2), np.int32), np.empty(edges, np.float32))
     directions = np.empty(edges, np.uint8)
     _list_edges(grid.neighbours, lengths, prices, graph.ends, graph.weights, directions)
-    return Boundaries(graph, directions, elastic * lengths, blended), smooth
+    return Boundaries(graph, directions, elastic * lengths, blurred), smooth
 
 
 def crofton(offsets: Ints, spacing: Doubles) -> Doubles:

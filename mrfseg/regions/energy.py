@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg.arrays import Floats, Ints, Labels
-from mrfseg.jit.graph import kernel
+from mrfseg._arrays import Bools, Floats, Ints, Labels
+from mrfseg.jit.kernels import kernel
+from mrfseg.mrf.graphs import from_edges
+from mrfseg.mrf.solving import minimise
 from mrfseg.regions.appearance import Appearance
-from mrfseg.regions.graph import Graph, contract, cut, totals
+from mrfseg.regions.graph import Graph, allegiance, contract, cut, totals, within
+from mrfseg.settings.method import SolverSettings
 
 
 class State(NamedTuple):
@@ -78,3 +81,22 @@ class Energy:
 def _tally(labels: Ints, codes: Labels, counts: Ints) -> None:
     for site in range(len(labels)):
         counts[labels[site], codes[site]] += 1
+
+
+def relabel(energy: Energy, state: State, free: Bools, settings: SolverSettings) -> State:
+    """Return a state whose energy is no higher, and in which only `free` nodes have changed."""
+    regions, nodes = len(state.models), np.flatnonzero(free).astype(np.int32)
+    if regions == 1 or not len(nodes):
+        return state
+    costs = energy.costs(state.models, nodes)
+    costs -= allegiance(energy.graph, nodes, state.labels, regions)
+    costs -= costs.min(axis=1, keepdims=True)
+    # Single sites are too many to empty a region by one move, and without label costs the
+    # solvers can set most of them aside.
+    label_cost = energy.label_cost if free.all() and energy.content.ndim == 2 else 0.0
+    graph = within(energy.graph, nodes)
+    model = from_edges(costs, graph.ends, None, graph.weights, label_cost)
+    labels = state.labels.copy()
+    labels[nodes] = minimise(model, settings, labels[nodes]).labels
+    moved = energy.state(labels, state.models)
+    return moved if moved.energy < state.energy else state

@@ -5,14 +5,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints
-from mrfseg.jit import kernel
-from mrfseg.threads import parallel, spans
+from mrfseg._arrays import Bools, Doubles, Floats, Ints
+from mrfseg.image.filters import masked_means
+from mrfseg.jit.kernels import kernel
+from mrfseg.jit.threads import parallel, spans
 
 RANGE = 100.0  # features span about this much
 OUTLIERS = 0.001  # the share of sites at each end that does not count towards the range
 SAMPLE = 20_000
-BLENDED = 2.0  # a product of two steps that is so many typical squared steps marks a slope
+BLURRED = 2.0  # a product of two steps that is so many typical squared steps marks a slope
 # From red, green and blue to lightness, red against green, and yellow against blue.
 OPPONENTS = np.array([[0.3, 0.6, 0.1], [1.6, -1.6, 0.0], [0.6, 0.6, -1.2]], np.float32)
 
@@ -44,14 +45,14 @@ def scaled(values: Floats, colour: bool) -> Floats:
 
 def smoothed(features: Floats, mask: Bools, widths: Doubles) -> Floats:
     """Return each site's local mean over the mask; `widths` are each axis's SD, in voxels."""
-    field = np.zeros((features.shape[1] + 1, *mask.shape), np.float32)
-    for plane, column in zip(field, (1, *features.T), strict=True):
+    planes = np.zeros((features.shape[1], *mask.shape), np.float32)
+    for plane, column in zip(planes, features.T, strict=True):
         plane[mask] = column
-    parallel(partial(_blur, widths), zip(field))
-    return np.stack([(plane / np.maximum(field[0], 1e-9))[mask] for plane in field[1:]], axis=1)
+    means = masked_means(partial(_blur, widths), mask.astype(np.float32), planes)
+    return np.stack([plane[mask] for plane in means], axis=1)
 
 
-def _blur(widths: Doubles, plane: Floats) -> None:
+def _blur(widths: Doubles, plane: Floats) -> Floats:
     """Filter to and fro along each axis, twice, which is nearly Gaussian at any width."""
     for axis in np.flatnonzero(np.array(plane.shape) > 1):
         variance = widths[axis] ** 2 / 2
@@ -59,6 +60,7 @@ def _blur(widths: Doubles, plane: Floats) -> None:
         lines = plane.reshape(int(np.prod(plane.shape[:axis])), plane.shape[axis], -1)
         for _ in range(2):
             _recur(lines, decay)
+    return plane
 
 
 @kernel
@@ -99,7 +101,7 @@ def _gradients(
         squares[site] = total
 
 
-def blended(features: Floats, neighbours: Ints) -> Bools:
+def blurred(features: Floats, neighbours: Ints) -> Bools:
     """Return the sites that lie between opposite neighbours in value, beyond what noise explains.
 
     A sharp edge has none. Those of a blurred edge look like a region of their own, and are not.
@@ -108,7 +110,7 @@ def blended(features: Floats, neighbours: Ints) -> Bools:
     steps = np.square(features[some] - features[neighbours[some].max(axis=1)]).sum(axis=1)
     slopes = np.empty(len(features), np.float32)
     parallel(partial(_slopes, features, neighbours, slopes), spans(len(slopes)))
-    return slopes > BLENDED * (np.median(steps) + 1)
+    return slopes > BLURRED * (np.median(steps) + 1)
 
 
 @kernel

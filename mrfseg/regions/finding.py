@@ -4,22 +4,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrfseg.arrays import Floats
-from mrfseg.errors import InputError
-from mrfseg.jit import Stopwatch
-from mrfseg.models.graphs import graph_model
+from mrfseg._arrays import Bools, Floats
+from mrfseg.errors import InputError, UsageError
+from mrfseg.image.scan import Scan
+from mrfseg.jit.kernels import Stopwatch
+from mrfseg.mrf.graphs import from_edges
+from mrfseg.mrf.solving import Progress, Solution, minimise
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
 from mrfseg.regions.boundaries import Boundaries, boundaries
 from mrfseg.regions.defaults import LEAST_LABEL_COST, scale_of, with_defaults
 from mrfseg.regions.energy import Energy
-from mrfseg.regions.flatness import is_flat
-from mrfseg.regions.merging import layered, patches
-from mrfseg.regions.search import Problem, Search
-from mrfseg.scan import Scan
-from mrfseg.settings import Settings
-from mrfseg.solution import Progress, Solution
-from mrfseg.solvers import solve
+from mrfseg.regions.features import picks
+from mrfseg.regions.merging import layered, merge, patches
+from mrfseg.regions.search import Problem, RegionSearch
+from mrfseg.settings.method import Settings
 
 
 def pose(
@@ -42,7 +41,7 @@ def pose(
         if regions == "tissues" and min(scan.sites.shape) > 1:
             groups = layered(groups, smooth)
         coarse = sites.grouped(groups)
-        edges = sites.counts((groups + 1) * borders.blended, coarse.graph.nodes + 1)[1:]
+        edges = sites.counts((groups + 1) * borders.blurred, coarse.graph.nodes + 1)[1:]
         guide = replace(coarse, content=coarse.content - np.float32(scale.discount) * edges)
         return Problem(sites, groups, coarse, guide), borders, used
 
@@ -50,7 +49,7 @@ def pose(
         return looking_for(settings.regions)
     posed = looking_for("tissues" if kind == "scan" else "objects")
     # A picture's edges are blurred by its lens or file; a scan's, by tissues that mix.
-    if not is_flat(posed[0], values, ignored=posed[1].blended & (kind != "scan")):
+    if not is_flat(posed[0], values, ignored=posed[1].blurred & (kind != "scan")):
         return posed
     del posed  # so that two are never in memory
     return looking_for("flat")
@@ -60,10 +59,10 @@ def find_regions(
     scan: Scan, values: Floats, kind: str, settings: Settings, progress: Progress | None
 ) -> tuple[Solution, Settings]:
     """Return regions numbered from dark to bright, and the settings that were used."""
-    count = None if settings.classes == "auto" else int(settings.classes)
+    count = None if settings.classes == "auto" else int(settings.classes or 3)
     with Stopwatch() as watch:  # posing makes the patches, which is part of the search
         problem, borders, settings = pose(scan, values, kind, settings)
-        search, trace = Search(problem, settings, count), []
+        search, trace = RegionSearch(problem, settings, count), []
         for state in search.run():
             trace.append(state.energy)
             if progress:
@@ -84,12 +83,42 @@ def label_classes(
     scan: Scan, values: Floats, costs: Floats, settings: Settings, progress: Progress | None
 ) -> tuple[Solution, Settings]:
     """Minimise the same energy for classes whose (sites, classes) costs are already known."""
+    if settings.solver == "split":
+        raise UsageError("split finds its own regions; leave out --roi or choose another solver")
     regions = "tissues" if settings.regions == "auto" else settings.regions
-    cost = LEAST_LABEL_COST if settings.label_cost is None else settings.label_cost
-    settings = with_defaults(scan, replace(settings, regions=regions, label_cost=cost))
+    settings = replace(settings, regions=regions).filled(label_cost=LEAST_LABEL_COST)
+    settings = with_defaults(scan, settings)
     borders = boundaries(scan, features.scaled(values, colour=False), settings)[0]
     graph = borders.graph
-    model = graph_model(costs, graph.ends, None, graph.weights, cost)
-    solution = solve(model, settings, progress=progress)
+    model = from_edges(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
+    solution = minimise(model, settings, progress=progress)
     parts = {"label": 0.0} | solution.parts | borders.parts(solution.labels)
     return replace(solution, parts=parts), settings
+
+
+REGIONS = 12
+WEIGHT = 0.3  # of an average edge between sites, while finding those regions
+LINK = 10.0  # nats: the label cost that lets like regions merge without touching
+LAG = 3  # sites: far enough to be clear of what interpolation does to noise
+AGREEMENT = 0.1  # photographs show 0.3 or more, and flat images less than 0.05
+
+
+def is_flat(problem: Problem, values: Floats, ignored: Bools) -> bool:
+    """Return whether nearby voxels stray from their region's median independently."""
+    sites, patches, coarse, _ = problem
+    if len(values) <= LAG:
+        return False
+    weights = coarse.graph.weights * np.float32(WEIGHT / (sites.graph.mean_weight() or 1))
+    labels = merge(
+        replace(coarse, graph=coarse.graph._replace(weights=weights), label_cost=LINK), REGIONS
+    )
+    first = picks(len(values) - LAG)
+    first = first[~(ignored[first] | ignored[first + LAG])]
+    pairs = np.array([first, first + LAG])
+    regions, levels = labels[patches[pairs]], values[pairs].sum(axis=2, dtype=float)
+    signs = np.zeros(pairs.shape)
+    for region in np.unique(regions):
+        inside = regions == region
+        signs[inside] = np.sign(levels[inside] - np.median(levels[inside]))
+    products = signs.prod(axis=0)[regions[0] == regions[1]]
+    return bool(products.sum() <= AGREEMENT * (np.abs(products).sum() + len(products) / 20))

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Doubles, Floats, Ints
-from mrfseg.jit.graph import inline, kernel
+from mrfseg._arrays import Bools, Doubles, Floats, Ints
+from mrfseg.jit.kernels import inline, kernel
 
 
 class Graph(NamedTuple):
@@ -38,9 +38,9 @@ def within(graph: Graph, nodes: Ints) -> Graph:
 
 def allegiance(graph: Graph, nodes: Ints, labels: Ints, regions: int) -> Floats:
     """Return the weight that binds each of some nodes to the other nodes of each label."""
-    bonds = np.zeros((len(nodes), regions), np.float32)
-    _allegiance(graph.ends, graph.weights, _places(graph, nodes), labels, bonds)
-    return bonds
+    ties = np.zeros((len(nodes), regions), np.float32)
+    _allegiance(graph.ends, graph.weights, _places(graph, nodes), labels, ties)
+    return ties
 
 
 def _places(graph: Graph, nodes: Ints) -> Ints:
@@ -110,11 +110,11 @@ def _within(ends: Ints, weights: Floats, places: Ints) -> tuple[Ints, Floats]:
 
 
 @kernel
-def _allegiance(ends: Ints, weights: Floats, places: Ints, labels: Ints, bonds: Floats) -> None:
+def _allegiance(ends: Ints, weights: Floats, places: Ints, labels: Ints, ties: Floats) -> None:
     for edge in range(len(ends)):
         a, b = ends[edge, 0], ends[edge, 1]
         if (places[a] < 0) != (places[b] < 0):
-            bonds[max(places[a], places[b]), labels[a if places[a] < 0 else b]] += weights[edge]
+            ties[max(places[a], places[b]), labels[a if places[a] < 0 else b]] += weights[edge]
 
 
 @kernel

@@ -4,13 +4,13 @@ from functools import partial
 
 import numpy as np
 
-from mrfseg.arrays import Doubles, Floats, Ints
-from mrfseg.jit.graph import kernel
+from mrfseg._arrays import Doubles, Floats, Ints
+from mrfseg.jit.kernels import kernel
+from mrfseg.jit.threads import parallel, spans
+from mrfseg.mrf.solvers.sweeps import random_bits
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.features import RANGE
 from mrfseg.regions.graph import Graph, contract, join, totals
-from mrfseg.solvers.sweeps import random_bits
-from mrfseg.threads import parallel, spans
 
 # The most regions that are found unasked. So few merge a pair at a time, touching or not.
 FEW = 40

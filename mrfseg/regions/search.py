@@ -6,18 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Ints
-from mrfseg.regions.energy import Energy, State
+from mrfseg._arrays import Bools, Ints
+from mrfseg.regions.energy import Energy, State, relabel
 from mrfseg.regions.graph import near_cut
-from mrfseg.regions.labelling import relabel
 from mrfseg.regions.merging import merge
 from mrfseg.regions.splitting import split
-from mrfseg.settings import Settings
+from mrfseg.settings.method import Settings
 
 ROUNDS = 20  # the default limit, on patches and again on sites
 TOLERANCE = 0.003  # nats a site: a round that gains less is the last
 CORE = 0.4  # with a fixed number of regions, this share of each keeps its proposed label
-REACH = 2  # how far a boundary may move in one round on sites
+BAND = 2  # how far a boundary may move in one round on sites
 MISFIT = 4  # edges' weight: a site that another model suits so much better is free to move
 
 
@@ -31,7 +30,7 @@ class Problem(NamedTuple):
 
 
 @dataclass
-class Search:
+class RegionSearch:
     """One minimisation. Each state that `run` yields has no more energy than the one before."""
 
     problem: Problem
@@ -88,7 +87,7 @@ class Search:
 def _doubtful(sites: Energy, state: State) -> Bools:
     """Return the sites near a boundary, and those that look unlike their region."""
     misfit = state.models - state.models.min(axis=0) > MISFIT * sites.graph.mean_weight()
-    return near_cut(sites.graph, state.labels, REACH) | misfit[state.labels, sites.content]
+    return near_cut(sites.graph, state.labels, BAND) | misfit[state.labels, sites.content]
 
 
 def _merged(energy: Energy, state: State) -> State:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg.arrays import Bools, Ints
-from mrfseg.regions.energy import Energy
+from mrfseg._arrays import Bools, Ints
+from mrfseg.regions.energy import Energy, relabel
 from mrfseg.regions.graph import within
-from mrfseg.regions.labelling import relabel
 from mrfseg.regions.merging import FEW
-from mrfseg.settings.solver import SolverSettings
+from mrfseg.settings.method import SolverSettings
 
 ROUNDS = 4  # of cutting and refitting, from each start
 BINARY_CUT = SolverSettings(solver="expansion")  # with two labels, expansion is exact

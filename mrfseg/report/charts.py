@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg.arrays import Doubles
+from mrfseg._arrays import Doubles
 
 LEFT, RIGHT, TOP, BOTTOM = 72, 500, 12, 226  # the plotting area, in a 520 x 270 view box
 

@@ -1,17 +1,11 @@
-"""A study's summary, built from the files in its output folder.
+"""A study's summary: a row for each subject, and a page."""
 
-Resumed runs and the tasks of a job array share that folder, so no one process knows every result.
-"""
-
-import json
-import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from mrfseg.report.html import render
 from mrfseg.report.records import Record
+from mrfseg.report.text import render
 
 Row = dict[str, Any]
 
@@ -20,42 +14,36 @@ UNUSUAL = 3.5  # robust deviations from the median
 LEAST_SPREAD = 0.05  # of the median, so that near-identical scans have no outliers
 
 
-class SubjectFiles(NamedTuple):
-    """Where a subject's results would be. Any of the files may be absent."""
+class Standing(NamedTuple):
+    """How one subject stands."""
 
     subject: str
-    record: Path  # the JSON report
-    page: Path  # the HTML report
-    thumbnail: Path
-    failure: Path  # the error message of the last attempt; it outranks an older record
+    status: str  # ok, failed, or missing where there is neither a result nor an error
+    message: str
+    record: Record | None = None
+    page: str | None = None  # links, relative to the summary
+    thumbnail: str | None = None
 
 
-def summary_rows(subjects: Iterable[SubjectFiles], folder: Path) -> list[Row]:
-    """Return the rows of summary.tsv, by name. Links are relative to `folder`.
-
-    `status` is ok, failed, or missing where there is neither a result nor an error.
-    """
-    loaded = [(files, *_load(files)) for files in sorted(subjects)]
-    measures = {files: _measures(record) for files, _, _, record in loaded if record}
-    volumes = {files: _volumes(record) for files, _, _, record in loaded if record}
-    columns = list(dict.fromkeys(column for found in volumes.values() for column in found))
-    ranges = _usual_ranges(list(measures.values()))
-
-    def link(path: Path) -> str | None:
-        return Path(os.path.relpath(path, folder)).as_posix() if path.exists() else None
-
+def summary_rows(standings: Iterable[Standing]) -> list[Row]:
+    """Return the rows of summary.tsv, by name."""
+    standings = sorted(standings, key=lambda each: each.subject)
+    measures = [_measures(each.record) if each.record else {} for each in standings]
+    volumes = [_volumes(each.record) if each.record else {} for each in standings]
+    columns = list(dict.fromkeys(column for found in volumes for column in found))
+    ranges = _usual_ranges(measures)
     return [
         {
-            "subject": files.subject,
-            "status": status,
-            **{column: volumes.get(files, {}).get(column) for column in columns},
-            "flags": ",".join(flag["code"] for flag in record["flags"]) if record else "",
-            "outlier": _outlying(measures.get(files, {}), ranges),
-            "message": message,
-            "report": link(files.page) if record else None,
-            "thumbnail": link(files.thumbnail) if record else None,
+            "subject": each.subject,
+            "status": each.status,
+            **{column: sizes.get(column) for column in columns},
+            "flags": ",".join(flag["code"] for flag in each.record["flags"]) if each.record else "",
+            "outlier": _outlying(own, ranges),
+            "message": each.message,
+            "report": each.page,
+            "thumbnail": each.thumbnail,
         }
-        for files, status, message, record in loaded
+        for each, own, sizes in zip(standings, measures, volumes, strict=True)
     ]
 
 
@@ -70,22 +58,6 @@ def group_page(rows: Sequence[Row]) -> str:
     columns = [key for key in next(iter(rows), {}) if key.endswith("_ml")]
     counted = [key for key in columns if not key.endswith("_pv_ml")]
     return render("group.html", groups=groups, columns=counted, count=len(rows))
-
-
-def _load(files: SubjectFiles) -> tuple[str, str, Record | None]:
-    """Return a subject's status, message and record. Other runs may be changing its files."""
-    try:
-        return "failed", files.failure.read_text("utf-8", "replace").strip(), None
-    except FileNotFoundError:
-        pass
-    try:
-        record = json.loads(files.record.read_bytes())
-        messages = " ".join(flag["message"] for flag in record["flags"])
-        return "ok", messages, {key: record[key] for key in ("classes", "flags")}
-    except FileNotFoundError:
-        return "missing", "no result yet", None
-    except (OSError, ValueError, KeyError, TypeError):
-        return "failed", f"{files.record.name} is damaged; run again with --overwrite", None
 
 
 def _volumes(record: Record) -> dict[str, float]:

@@ -1,20 +1,25 @@
 """Planes through a result, as small image files."""
 
+from __future__ import annotations
+
 import base64
 import io
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg import space
-from mrfseg.arrays import Bools, Labels
-from mrfseg.report.palette import WRONG, Colour, colours
-from mrfseg.result import Segmentation
-from mrfseg.settings import PLANES
-from mrfseg.volume import Volume
+from mrfseg._arrays import Bools, Labels
+from mrfseg.anatomy.labels import Colour
+from mrfseg.image import space
+from mrfseg.image.volume import Volume
+from mrfseg.settings.method import PLANES
 
+if TYPE_CHECKING:
+    from mrfseg.pipeline.assemble import Segmentation
+
+WRONG = (255, 48, 48)
 LARGEST = 720  # pixels along a picture's longer side
 MARGIN = 0.05  # around the labels, as a share of their extent
 # Where each plane cuts the labels: a sagittal cut down the midline would show only the fissure.
@@ -120,7 +125,7 @@ def thumbnail(segmentation: Segmentation, side: int = 112) -> bytes:
     from PIL import Image
 
     cuts = planes(segmentation.image, segmentation.labels)
-    table = _table(colours({entry.label: entry.name for entry in segmentation.classes}))
+    table = _table(segmentation.table.colours)
     scale = side / max(max(cut.width, cut.height) for cut in cuts)
     strip = Image.new("RGB", (side * len(cuts), side))
     for index, cut in enumerate(cuts):

@@ -1,48 +1,47 @@
 """One subject's page: planes, histograms, the energy trace and the record's figures."""
 
+from __future__ import annotations
+
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mrfseg import space
-from mrfseg.arrays import Doubles, Floats, Labels
-from mrfseg.report import digest, pictures
+from mrfseg._arrays import Doubles, Floats, Labels
+from mrfseg.report import pictures
 from mrfseg.report.charts import Axis, Chart, spanning
-from mrfseg.report.html import render
-from mrfseg.report.palette import colours, hex_colours
-from mrfseg.report.records import Record
-from mrfseg.result import Segmentation
+from mrfseg.report.records import Record, class_columns, facts
+from mrfseg.report.text import render
+
+if TYPE_CHECKING:
+    from mrfseg.pipeline.assemble import Segmentation
 
 BINS = 96
-SAMPLE = 150_000  # sites enough for a smooth histogram
 INK = "currentColor"
 
 
 def page(segmentation: Segmentation, record: Record) -> str:
     """Return the HTML report, which needs no other file, no network and no script."""
-    names = {entry.label: entry.name for entry in segmentation.classes}
+    table = segmentation.table
     planes = pictures.planes(segmentation.image, segmentation.labels, segmentation.settings.plane)
-    swatches = hex_colours(names)
     return render(
         "subject.html",
         title=PurePath(segmentation.image.name).name,
         record=record,
-        facts=digest.facts(record),
-        columns=digest.class_columns(record),
-        swatches=[swatches[entry["label"]] for entry in record["classes"]],
-        planes=[(plane, pictures.layers(plane, colours(names))) for plane in planes],
+        facts=facts(record),
+        columns=class_columns(record),
+        swatches=[label.hex for label in table],
+        planes=[(plane, pictures.layers(plane, table.colours)) for plane in planes],
         picture=segmentation.image.picture,
-        histograms=_histograms(segmentation, swatches, record["element"]),
+        histograms=_histograms(segmentation, record["element"]),
         trace=_trace(record["energy"]["trace"], record["energy"]["lower_bound"]),
     )
 
 
-def _histograms(segmentation: Segmentation, swatches: dict[int, str], element: str) -> list[Chart]:
+def _histograms(segmentation: Segmentation, element: str) -> list[Chart]:
     """Return a chart for each channel: the classes' histograms stacked, and their Gaussians."""
-    fit = segmentation.fit
-    stride = len(fit.values) // SAMPLE + 1
-    columns = _site_columns(segmentation, stride)
-    channels = fit.values[::stride].T
+    model, channels, columns = segmentation.model, segmentation.sample[0].T, segmentation.sample[1]
+    table = segmentation.table[: len(model.means)] if model else segmentation.table
     titles = [f"Intensity of channel {index + 1}" for index in range(len(channels))]
     if len(channels) == 1:
         titles = ["Intensity"]
@@ -52,25 +51,17 @@ def _histograms(segmentation: Segmentation, swatches: dict[int, str], element: s
     charts = []
     for channel, (title, values) in enumerate(zip(titles, channels, strict=True)):
         edges = _edges(values)
-        shares = _class_histograms(values, columns, len(fit.names), edges) * 100 / len(values)
+        shares = _class_histograms(values, columns, len(table), edges) * 100 / len(values)
         tops = shares.cumsum(axis=0)
         chart = Chart(Axis(title, *edges[[0, -1]]), Axis(f"% of {element}s", 0, 1.08 * tops.max()))
-        for (label, name), top in reversed(list(zip(fit.names.items(), tops, strict=True))):
-            chart.add("area", edges.repeat(2), np.r_[0, top.repeat(2), 0], swatches[label], name)
-        if segmentation.settings.model != "label-cost":  # whose classes are not Gaussians
-            fitted = (fit.names.values(), fit.means[:, channel], fit.stds[:, channel], shares)
-            for name, mean, std, share in zip(*fitted, strict=True):
-                chart.add("line", *_bell(mean, std, edges, share), INK, f"{name}, fitted")
+        for label, top in reversed(list(zip(table, tops, strict=True))):
+            chart.add("area", edges.repeat(2), np.r_[0, top.repeat(2), 0], label.hex, label.name)
+        if model:
+            fitted = (table, model.means[:, channel], model.stds[:, channel], shares)
+            for label, mean, std, share in zip(*fitted, strict=True):
+                chart.add("line", *_bell(mean, std, edges, share), INK, f"{label.name}, fitted")
         charts.append(chart)
     return charts
-
-
-def _site_columns(segmentation: Segmentation, stride: int) -> Labels:
-    """Return the class column of every `stride`-th site. A lesion's label follows the classes'."""
-    labels = space.ras(segmentation.labels)
-    known = list(segmentation.fit.names)
-    found = labels[labels != 0]
-    return np.searchsorted(known, found[found <= known[-1]][::stride]).astype(np.uint8)
 
 
 def _edges(values: Floats) -> Doubles:

@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from mrfseg.report import digest
-from mrfseg.report.records import Record
+from mrfseg.image.scores import Scores
+from mrfseg.report.records import Record, class_columns, error_rates, facts
 from mrfseg.report.text import number, printable
-from mrfseg.result import Scores
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,9 +16,9 @@ Cell = str | tuple[str, str]  # text, or text and its style
 
 def print_summary(record: Record, console: "Console") -> None:
     """Print a result's classes, energy, scores and flags."""
-    columns = digest.class_columns(record)
+    columns = class_columns(record)
     print_table(list(columns), zip(*columns.values(), strict=True), console, words=2)
-    for name, (figure, remark) in digest.facts(record).items():
+    for name, (figure, remark) in facts(record).items():
         _print_fact(name, figure, remark, console)
     for flag in record["flags"]:
         print_line(console, (f"Flag    {flag['code']}: ", "bold yellow"), flag["message"])
@@ -29,7 +28,7 @@ def print_scores(scores: Scores, console: "Console") -> None:
     """Print each class's Dice coefficient and both error rates."""
     rows = [(name, number(dice, ".4f")) for name, dice in scores.dice.items()]
     print_table(["Class", "Dice"], rows, console)
-    _print_fact("Error", *digest.error_rates(scores.error_rate, scores.error_rate_all), console)
+    _print_fact("Error", *error_rates(scores.error_rate, scores.error_rate_all), console)
 
 
 def print_table(

@@ -1,9 +1,16 @@
-"""Numbers and users' text, made fit for a terminal, a page or a spreadsheet."""
+"""Numbers and users' text, made fit for a terminal, a page, a spreadsheet or a viewer."""
 
 import csv
 import io
+import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from mrfseg import __version__
+from mrfseg.anatomy.labels import LabelTable
 
 NOTHING = "\N{EN DASH}"
 
@@ -44,3 +51,47 @@ def _cell(value: Any) -> Any:
         return value
     text = printable(value)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+
+def render(template: str, **context: Any) -> str:
+    """Return a page. Bytes of a file name that are not UTF-8 become question marks."""
+    page = _environment().get_template(template).render(version=__version__, **context)
+    return page.encode("utf-8", "replace").decode()
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": number,
+        "percent": percent,
+        "link": lambda path: quote(os.fsencode(path)),
+    }
+    return environment
+
+
+def colour_table(table: LabelTable, viewer: str) -> str:
+    """Return the file that names and colours the labels for itksnap, fsleyes or freeview."""
+    line, *lines = {
+        "itksnap": ['{number} {r} {g} {b} 1 1 1 "{name}"', '0 0 0 0 0 0 0 "Clear Label"'],
+        "fsleyes": ["{number} {red:.5f} {green:.5f} {blue:.5f} {name}"],
+        "freeview": ["{number} {word} {r} {g} {b} 0", "0 Unknown 0 0 0 0"],
+    }[viewer]
+    for label in table:
+        name, (r, g, b) = printable(label.name).replace('"', "'"), label.colour
+        fields = {"name": name, "word": "_".join(name.split()), "r": r, "g": g, "b": b}
+        shares = {"red": r / 255, "green": g / 255, "blue": b / 255}
+        lines.append(line.format(number=label.number, **fields, **shares))
+    return "\n".join(lines) + "\n"

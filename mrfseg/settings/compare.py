@@ -1,13 +1,12 @@
 """The options of a comparison of solvers and models."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from mrfseg.errors import UsageError
-from mrfseg.settings import Settings
-from mrfseg.settings.model import MODELS
-from mrfseg.settings.option import Options, option
-from mrfseg.settings.solver import POSITIVE, SOLVERS
+from mrfseg.settings.method import MODELS, SOLVERS, Settings
+from mrfseg.settings.option import POSITIVE, Options, option
 
 PAPER_SOLVERS = ("icm", "expansion", "iceps")
 
@@ -50,14 +49,17 @@ class Comparing(Options):
                 raise UsageError(f"{name} must be among {', '.join(known)}, not {unknown[0]!r}")
             object.__setattr__(self, name, tuple(dict.fromkeys(words)))
 
+    def choices(self, settings: Settings) -> dict[str, Sequence[str]]:
+        """Return the models and solvers to pair: these, or else those of the settings."""
+        usual = PAPER_SOLVERS if settings.solver == "auto" else [settings.solver]
+        return {"model": self.models or [settings.model], "solver": self.solvers or usual}
+
     def variants(self, settings: Settings) -> tuple[dict[str, Settings], list[str]]:
         """Return the settings of each pairing that can work, and why the others cannot."""
-        solvers = self.solvers or (
-            PAPER_SOLVERS if settings.solver == "auto" else [settings.solver]
-        )
+        choices = self.choices(settings)
         variants, refused = {}, []
-        for model in self.models or [settings.model]:
-            for solver in solvers:
+        for model in choices["model"]:
+            for solver in choices["solver"]:
                 if solver == "split":
                     refused.append("split finds its own classes, and so cannot share their costs")
                     continue

@@ -1,14 +1,14 @@
 """Options from a TOML file."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import Field, fields
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_origin
 
 from mrfseg.errors import UsageError
-from mrfseg.settings import Settings
+from mrfseg.settings.method import Settings
 from mrfseg.settings.option import Options, checked
 from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 
@@ -40,6 +40,11 @@ def load(path: str | Path, groups: Sequence[type[Options]] = GROUPS) -> dict[str
     return values
 
 
+def spared(stored: Collection[str], given: Collection[str]) -> set[str]:
+    """Return a file's options that may go unheeded, as the caller chose the model or solver."""
+    return {*stored} - {*given} if {"model", "solver", "models", "solvers"} & {*given} else set()
+
+
 def _unknown(key: str, value: Any, names: list[str]) -> str:
     nearest = get_close_matches(key.lower(), [name.replace("_", "-") for name in names], n=1)
     if nearest:
@@ -51,22 +56,21 @@ def _unknown(key: str, value: Any, names: list[str]) -> str:
 
 def _value(field: Field[Any], value: Any, folder: Path) -> Any:
     """Return a value in the form that the command line gives it."""
-    metavar = field.metadata["metavar"] or ""
+    path, named = field.metadata["path"], field.metadata["named"]
     if isinstance(value, str) and field.metadata["choices"]:
         value = value.lower()
     if get_origin(field.type) is not tuple:
-        is_path = metavar in ("FILE", "DIR")
-        return _anchor(field, value, folder) if is_path else checked(field, value)
-    if isinstance(value, dict) and "=" in metavar:
+        return _anchor(field, value, folder) if path else checked(field, value)
+    if isinstance(value, dict) and named:
         value = [f"{name}={file}" for name, file in value.items()]
     items = value if isinstance(value, list) else [value]
-    return tuple(_anchor(field, item, folder) if "FILE" in metavar else item for item in items)
+    return tuple(_anchor(field, item, folder) if path else item for item in items)
 
 
 def _anchor(field: Field[Any], text: Any, folder: Path) -> str:
     if not isinstance(text, str) or not text:
         raise UsageError(f"{field.name} must be a path in quotes, not {text!r}")
-    name, file = split_name(text) if "=" in field.metadata["metavar"] else ("", text)
+    name, file = split_name(text) if field.metadata["named"] else ("", text)
     if not file.startswith("{dir}"):
         file = str(folder / Path(file).expanduser())
     return f"{name}={file}" if name else file

@@ -5,8 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from mrfseg.errors import UsageError
-from mrfseg.settings.option import Options, option
-from mrfseg.settings.solver import POSITIVE
+from mrfseg.settings.option import POSITIVE, Options, option
 
 
 def split_name(text: str) -> tuple[str, str]:
@@ -20,20 +19,24 @@ class Inputs(Options):
     """The files that go with an image. {dir} and {stem} stand for its folder and name."""
 
     mask: str | None = option(
-        None, "The voxels to segment. Default: the finite, non-zero ones.", metavar="FILE"
+        None, "The voxels to segment. Default: the finite, non-zero ones.", path=True
     )
     roi: tuple[str, ...] = option(
         (),
         "Samples of each class: one label image, or NAME=FILE for each class. "
         "Default: estimate the classes.",
         metavar="[NAME=]FILE",
+        path=True,
+        named=True,
     )
     exclude: str | None = option(
-        None, "A lesion: left out of estimation, and labelled after the last class.", metavar="FILE"
+        None, "A lesion: left out of estimation, and labelled after the last class.", path=True
     )
-    channel: tuple[str, ...] = option((), "A further contrast of the subject.", metavar="FILE")
-    prior: tuple[str, ...] = option((), "A class's aligned probability map.", metavar="NAME=FILE")
-    truth: str | None = option(None, "Reference labels to score the result on.", metavar="FILE")
+    channel: tuple[str, ...] = option((), "A further contrast of the subject.", path=True)
+    prior: tuple[str, ...] = option(
+        (), "A class's aligned probability map.", metavar="NAME=FILE", path=True, named=True
+    )
+    truth: str | None = option(None, "Reference labels to score the result on.", path=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -65,14 +68,16 @@ class Outputs(Options):
 class Running(Options):
     """How the work is carried out. None of this changes a result."""
 
-    output: str | None = option(None, "The folder for the results.", metavar="DIR")
-    overwrite: bool = option(False, "Replace existing results.")
+    output: str | None = option(None, "The folder for the results.", metavar="DIR", path=True)
+    overwrite: bool = option(
+        False, "Replace existing files, even those that are not mrfseg's or have been changed."
+    )
     resume: bool = option(False, "Redo only what is missing or out of date.")
     jobs: int = option(1, "How many scans to work on at once.", within=POSITIVE)
     scheduler: str | None = option(
         None, "Run on the Dask cluster at tcp://HOST:PORT.", metavar="ADDRESS"
     )
-    quiet: bool = option(False, "Print errors only.")
+    quiet: bool = option(False, "Print errors and flags only.")
 
     @property
     def folder(self) -> str:

@@ -12,9 +12,9 @@ import nibabel as nib
 import numpy as np
 from click.testing import CliRunner
 
-from mrfseg import io
+from mrfseg.anatomy.phantom import phantom as make_phantom
 from mrfseg.cli import main
-from mrfseg.synthetic import make_phantom
+from mrfseg.image.writing import encode
 
 PROGRAM = [sys.executable, "-m", "mrfseg"]
 SHAPE = (36, 42, 36)
@@ -27,7 +27,7 @@ def phantom(seed=0, contrast="t1"):
 
 def save(path, volume):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(io.encode(volume))
+    path.write_bytes(encode(volume))
     return path
 
 
@@ -67,7 +67,7 @@ def until(condition, seconds=120):
 
 
 def names(folder):
-    return {path.name for path in folder.iterdir()}
+    return {path.name for path in folder.iterdir()} - {".mrfseg"}
 
 
 def snapshot(folder, pattern="*"):
@@ -85,3 +85,10 @@ def record(path):
 def summary(folder):
     with (folder / "summary.tsv").open(newline="") as file:
         return {row["subject"]: row for row in csv.DictReader(file, delimiter="\t")}
+
+
+def refused(*words):
+    """Run a command that must fail and say how to go on, and return what it said."""
+    said = mrfseg(*words, status=1).stderr
+    assert "--overwrite" in said
+    return said

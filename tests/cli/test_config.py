@@ -6,8 +6,8 @@ import pytest
 
 from mrfseg.cli import main
 from mrfseg.errors import UsageError
-from mrfseg.settings import Settings
 from mrfseg.settings.config import GROUPS, load
+from mrfseg.settings.method import Settings
 from tests.cli.support import mrfseg, phantom, record, save, scan
 
 

@@ -17,9 +17,9 @@ from tests.cli.support import PROGRAM, launch, mrfseg, phantom, scan
 # Compiles one small kernel, and prints whether it had to.
 SMALL_KERNEL = """
 import numpy as np
-from mrfseg.batch.attempt import attempt
-from mrfseg.lattice import lattice
-print(attempt(lattice, np.ones((1, 2), bool), 1, print).neighbours.tolist())
+from mrfseg.study.executor import attempt
+from mrfseg.mrf.lattice import grid_lattice
+print(attempt(grid_lattice, np.ones((1, 2), bool), 1, print).neighbours.tolist())
 """
 NEIGHBOURS = "[[-1, -1, 1, -1], [-1, 0, -1, -1]]"
 
@@ -125,7 +125,7 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
 
 
 def test_a_fault_of_ours_is_one_line_unless_the_traceback_is_wanted(tmp_path, monkeypatch):
-    monkeypatch.setattr("mrfseg.pipeline.segment", lambda *_: 1 / 0)
+    monkeypatch.setattr("mrfseg.pipeline.stages.segment", lambda *_: 1 / 0)
     words = ["segment", str(scan(tmp_path / "t1.nii.gz")), "-o", str(tmp_path)]
     [line] = CliRunner().invoke(main, words).stderr.splitlines()
     assert "t1.nii.gz: unexpected ZeroDivisionError" in line

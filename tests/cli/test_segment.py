@@ -7,8 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mrfseg import io, pipeline
-from mrfseg.settings import Settings
+from mrfseg.image.reading import read
+from mrfseg.pipeline import stages
+from mrfseg.pipeline.conform import Subject
+from mrfseg.settings.method import Settings
 from tests.cli.support import mrfseg, names, phantom, record, save, scan, snapshot, voxels
 
 PAGES = {"t1_report.json", "t1_report.html", "t1_thumbnail.png"}
@@ -36,13 +38,13 @@ def test_a_default_run_writes_what_the_pipeline_finds(t1, out, tmp_path):
 
     assert names(out) == {"t1_labels.nii.gz", *PAGES, *FRACTIONS}
     labels, report = voxels(out / "t1_labels.nii.gz"), record(out / "t1_report.json")
-    expected = pipeline.segment(pipeline.Subject(io.read(t1)), Settings())
+    expected = stages.segment(Subject(read(t1)), Settings())
     assert labels.dtype == np.uint8
     assert np.array_equal(labels, expected.labels.data)
     true = voxels(truth)
     assert report["scores"]["error_rate"] == pytest.approx((labels != true)[true > 0].mean())
     assert report["inputs"] == {"image": str(t1), "truth": str(truth)}
-    assert set(report["outputs"].values()) == set(map(str, out.iterdir()))
+    assert set(report["outputs"].values()) == set(map(str, out.glob("t1*")))
     assert "GM" in result.stdout
     assert "\x1b" not in result.output
 
@@ -99,7 +101,7 @@ def test_a_picture_gives_a_png_of_labels(out, tmp_path):
     Image.fromarray(drawn).save(tmp_path / "rois.png")
     run = mrfseg("segment", tmp_path / "photo.png", "--roi", tmp_path / "rois.png", "-o", out)
     assert "Pixels" in run.stdout
-    assert "% of pixels" in (out / "photo_report.html").read_text()
+    assert "% of pixels" in (out / "photo_report.html").read_text("utf-8")
     with Image.open(out / "photo_labels.png") as labels:
         assert labels.mode == "P"
         assert np.array_equal(labels, np.tile(np.where(left, 4, 9), (30, 1)))
@@ -119,7 +121,7 @@ def test_only_known_extensions_are_stripped(name, stem, out, tmp_path):
     save(image.parent / f"{stem}_mask.nii.gz", phantom().mask)
     mrfseg("segment", image, "--mask", "{dir}/{stem}_mask.nii.gz", "-o", out)
     assert f"{stem}_labels.nii.gz" in names(out)
-    assert "<script>é" not in (out / f"{stem}_report.html").read_text()
+    assert "<script>é" not in (out / f"{stem}_report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("solver", ["auto", "iceps"])
@@ -151,7 +153,7 @@ def test_an_old_report_never_stands_beside_new_labels(t1, out, monkeypatch):
     seen, rename = [], os.replace
 
     def watch(source, target):
-        if str(target).startswith(str(out)):
+        if target.parent == out:
             seen.append((os.fspath(target), (out / "t1_report.json").exists()))
         rename(source, target)
 
@@ -191,7 +193,7 @@ def test_an_output_never_replaces_an_input(t1, tmp_path):
 
 
 def test_a_result_of_another_input_needs_overwrite(t1, out, tmp_path):
-    other = scan(tmp_path / "other/t1.nii.gz")
+    other = scan(tmp_path / "other/t1.nii.gz", seed=1)
     mrfseg("segment", t1, "-o", out)
     assert f"made from {t1}" in mrfseg("segment", other, "--resume", "-o", out, status=1).stderr
     mrfseg("segment", other, "--resume", "--overwrite", "-o", out)
@@ -209,7 +211,8 @@ def test_a_result_of_another_input_needs_overwrite(t1, out, tmp_path):
         (lambda t1, out: save(t1.with_name("rois.nii.gz"), phantom().truth), [], True),
         (lambda t1, out: (out / "t1_labels.nii.gz").unlink(), [], True),
         (lambda t1, out: (out / "t1_report.json").unlink(), [], True),
-        (lambda t1, out: (out / "t1_report.json").write_text("{"), [], True),
+        (lambda t1, out: (out / "t1_report.json").write_text(""), [], True),
+        (lambda t1, out: (out / "t1_labels.nii.gz").write_text(""), [], True),
     ],
 )
 def test_resume_redoes_only_what_is_missing_or_out_of_date(change, words, redone, t1, rois, out):
@@ -248,6 +251,9 @@ def test_results_stay_up_to_date_when_moved_or_named_another_way(t1, out, tmp_pa
         (["--roi", "a.nii", "--roi", "b.nii"], "--roi GM=FILE"),
         (["--roi", "GM=a.nii", "--roi", "GM=b.nii"], "GM is given twice"),
         (["--prior", "a.nii"], "--prior GM=FILE"),
+        (["--sweeps", "9" * 20], "sweeps must be"),
+        (["--model", "compound", "--edge-evidence", "1e300"], "edge-evidence must be"),
+        (["--kappa", "1"], "compound model"),
         (["--write-edges"], "--model compound"),
         (["--write-bias", "--no-bias"], "need a bias field"),
         (["-o", ""], "-o DIR"),
@@ -266,3 +272,12 @@ def test_a_bad_image_is_one_line_and_leaves_nothing(t1, out):
     [line] = result.stderr.splitlines()
     assert line.count(str(t1)) == 1
     assert not names(out)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_quiet_run_still_tells_of_flags(count, t1, out, tmp_path):
+    mask = save(
+        tmp_path / "mask.nii.gz", phantom().mask.holding(np.ones(phantom().mask.grid, "u1"))
+    )
+    images = [t1, scan(tmp_path / "other.nii.gz")][:count]
+    assert "t1: loose-mask: " in mrfseg("segment", *images, "--mask", mask, "-qo", out).stderr

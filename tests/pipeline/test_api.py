@@ -9,16 +9,32 @@ import pytest
 from PIL import Image
 
 import mrfseg
-from mrfseg import InputError, UsageError, pipeline
-from mrfseg.settings import Settings
+from mrfseg import InputError, UsageError
+from mrfseg.pipeline import stages
+from mrfseg.pipeline.conform import Subject
+from mrfseg.settings.method import Settings
 
 
-def test_importing_is_light_and_phantom_stays_a_function():
-    script = (
-        "import sys, mrfseg, mrfseg.io; mrfseg.io.stem('a.nii'); assert 'numpy' not in sys.modules;"
-        "from mrfseg.synthetic import make_phantom; assert mrfseg.phantom is make_phantom"
-    )
+def test_importing_is_light():
+    script = "import sys, mrfseg, mrfseg.image.names; assert 'numpy' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_type_checker_sees_the_real_types(tmp_path):
+    lines = "".join(f"reveal_type(mrfseg.{name})\n" for name in mrfseg.__all__)
+    script = f"import mrfseg\n{lines}reveal_type(mrfseg.segment('a').solution.energy)"
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--config-file=",
+        "--follow-imports=silent",
+        "-c",
+        script,
+    ]
+    said = subprocess.run(command, capture_output=True, text=True).stdout
+    assert said.count('Revealed type is "def (') == len(mrfseg.__all__)
+    assert 'float"' in said.splitlines()[-2]
 
 
 @pytest.mark.parametrize("name", mrfseg.__all__)
@@ -104,8 +120,8 @@ def test_what_is_no_image(image):
 
 def test_progress_counts_the_sweeps(brain):
     sweeps = []
-    subject = pipeline.Subject(brain.image, roi=brain.rois)
-    result = pipeline.segment(subject, Settings(solver="icm"), sweeps.append)
+    subject = Subject(brain.image, roi=brain.rois)
+    result = stages.segment(subject, Settings(solver="icm"), sweeps.append)
     assert sweeps == list(range(1, len(result.solution.trace)))
 
 

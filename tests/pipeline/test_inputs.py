@@ -10,10 +10,11 @@ from PIL import Image
 from scipy import ndimage
 
 import mrfseg
-from mrfseg import InputError, UsageError, pipeline
-from mrfseg.io import limits
-from mrfseg.scan import TISSUES
-from mrfseg.settings import Settings
+from mrfseg import InputError, UsageError
+from mrfseg.anatomy.labels import TISSUES
+from mrfseg.jit import machine
+from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.settings.method import Settings
 
 CENTRE = (22, 28, 20)
 
@@ -24,20 +25,20 @@ def changed(volume, where, value):
     return volume.holding(data)
 
 
-def scan_of(image, settings=None, **files):
-    return pipeline.prepare(pipeline.Subject(image, **files), settings or Settings()).scan
+def scan_of(image, zeros=False, **files):
+    return conform(Subject(image, **files), Settings(), zeros).scan
 
 
 @pytest.fixture
 def masks(brain):
-    return {name: brain.rois.holding(brain.rois.data == n) for n, name in TISSUES.items()}
+    return {name: brain.rois.holding(brain.rois.data == n) for n, name in TISSUES.names.items()}
 
 
 def test_roi_masks_are_bound_by_name(brain, plain, clean, masks):
     for order in permutations(masks):
         result = plain(brain.image, roi={name.lower(): masks[name] for name in order})
         np.testing.assert_array_equal(result.labels.data, clean)
-        assert result.fit.names == TISSUES
+        assert result.table == TISSUES
 
 
 @pytest.mark.parametrize(
@@ -213,7 +214,7 @@ def test_the_scan_holds_only_the_box_around_the_mask(brain):
 
 
 def test_too_many_sites_for_the_memory_at_hand(brain, plain, monkeypatch):
-    monkeypatch.setattr(limits, "_cgroup_room", lambda: [1_000_000])
+    monkeypatch.setattr(machine, "_cgroup_room", lambda: [1_000_000])
     with pytest.raises(InputError, match=r"phantom: labelling .* voxels needs about"):
         plain(brain.image)
 
@@ -242,16 +243,16 @@ def test_a_channel_that_was_stripped_more_tightly(brain, plain):
 @pytest.mark.parametrize("full", [1, 100, 255])
 def test_priors_on_any_usual_scale(brain, full):
     prior = brain.truth.holding((brain.truth.data == 2) * 0.8 * full)
-    scan = scan_of(brain.image, priors={"gm": prior})
+    hints = conform(Subject(brain.image, priors={"gm": prior}), Settings()).hints
     (box,) = ndimage.find_objects(brain.mask.data)
-    np.testing.assert_allclose(scan.priors["GM"], (brain.truth.data[box] == 2) * 0.8, rtol=1e-6)
+    np.testing.assert_allclose(hints.priors[1], (brain.truth.data[box] == 2) * 0.8, rtol=1e-6)
 
 
 def test_label_costs_take_black_pixels_and_a_channel_for_each_band(brain):
     pixels = np.random.default_rng(0).integers(0, 2, (6, 7, 1, 3))
     opaque = np.arange(42).reshape(6, 7, 1) != 20
     picture = replace(brain.image, data=pixels, affine=None, opaque=opaque)
-    scan = scan_of(picture, Settings(model="label-cost"))
+    scan = scan_of(picture, zeros=True)
     np.testing.assert_array_equal(scan.mask, opaque)
     np.testing.assert_array_equal(scan.values, np.moveaxis(pixels, 3, 0) * opaque)
 
@@ -279,8 +280,10 @@ def test_a_dark_surround_is_a_class_if_an_roi_says_so():
 
 
 def test_options_that_the_inputs_contradict(brain, tmp_path):
-    with pytest.raises(InputError, match="the ROIs have 3 classes, not 4"):
+    with pytest.raises(UsageError, match="the ROIs have 3 classes, not 4"):
         mrfseg.segment(brain.image, roi=brain.rois, classes=4)
+    with pytest.raises(UsageError, match="the ROIs have 2 classes, not 3"):
+        mrfseg.segment(brain.image, roi=brain.rois.data % 3, classes=3)
     with pytest.raises(InputError, match="holds labels"):
         mrfseg.segment(brain.image, priors={"GM": brain.truth})
     colours = np.random.default_rng(0).integers(1, 255, (20, 20, 3), np.uint8)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mrfseg
-from mrfseg import io
+from mrfseg.image.writing import encode
 
 TIES = 1e-3  # the share of the brain that rounding may tip over
 SEEDS = range(3)
@@ -74,4 +74,4 @@ def test_a_few_negative_voxels(run, reference, brain):
 
 def test_the_thread_count(run, reference, brain):
     alone = run(brain.image, threads=1)
-    assert io.encode(alone.labels, labels=True) == io.encode(reference.labels, labels=True)
+    assert encode(alone.labels, labels=True) == encode(reference.labels, labels=True)

@@ -13,9 +13,9 @@ from scipy import ndimage
 
 import mrfseg
 from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
+from mrfseg.anatomy.phantom import phantom as make_phantom
 from mrfseg.errors import InputError, UsageError
-from mrfseg.settings.solver import ADMITS
-from mrfseg.synthetic import make_phantom
+from mrfseg.settings.method import ADMITS
 
 CONFIG = Path(__file__).parents[2] / "configs/regions.toml"
 

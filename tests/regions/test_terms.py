@@ -7,20 +7,19 @@ import pytest
 from scipy import ndimage
 from scipy.stats import multivariate_normal
 
-from mrfseg.lattice import lattice
+from mrfseg.mrf.lattice import grid_lattice
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
 from mrfseg.regions.boundaries import crofton
-from mrfseg.regions.energy import Energy
+from mrfseg.regions.energy import Energy, relabel
 from mrfseg.regions.graph import Graph, contract, near_cut
-from mrfseg.regions.labelling import relabel
-from mrfseg.settings.solver import SolverSettings
+from mrfseg.settings.method import SolverSettings
 
 
 def tiny_energy(seed, label_cost=1.0):
     """Return a 3 x 3 grid of eight neighbours with five shades."""
     random = np.random.default_rng(seed)
-    neighbours = lattice(np.ones((3, 3), bool), 8).neighbours
+    neighbours = grid_lattice(np.ones((3, 3), bool), 8).neighbours
     sites, directions = np.nonzero(neighbours > np.arange(9)[:, None])
     ends = np.column_stack([sites, neighbours[sites, directions]]).astype(np.int32)
     graph = Graph(9, ends, random.uniform(0, 0.6, len(ends)).astype(np.float32))
@@ -35,7 +34,7 @@ def summed(energy, labels, models):
 
 
 def test_crofton_weights_on_the_unit_grid():
-    grid = lattice(np.ones((3, 3), bool), 8)
+    grid = grid_lattice(np.ones((3, 3), bool), 8)
     expected = np.pi / 8 / np.linalg.norm(grid.offsets, axis=1)
     assert crofton(grid.offsets, np.ones(2)) == pytest.approx(expected, rel=1e-3)
 
@@ -48,7 +47,7 @@ def test_crofton_weights_measure_a_circle_and_a_sphere(neighbours, spacing):
     radius, spacing = 24, np.array(spacing, float)
     places = np.meshgrid(*(np.arange(-30.3, 30, step) for step in spacing), indexing="ij")
     inside = (np.linalg.norm(places, axis=0) < radius).ravel()
-    grid = lattice(np.ones(places[0].shape, bool), neighbours, spacing)
+    grid = grid_lattice(np.ones(places[0].shape, bool), neighbours, spacing)
     leaving = (~inside[grid.neighbours[inside]]).sum(axis=0)
     true = 2 * np.pi * radius if len(spacing) == 2 else 4 * np.pi * radius**2
     assert leaving @ crofton(grid.offsets, spacing) == pytest.approx(true, rel=0.02)

@@ -1,8 +1,10 @@
 import pytest
 
-from mrfseg import pipeline, report
+from mrfseg.anatomy.phantom import phantom as make_phantom
+from mrfseg.pipeline import stages
+from mrfseg.pipeline.conform import Subject
+from mrfseg.report.records import record as make_record
 from mrfseg.settings.compare import PlainSettings
-from mrfseg.synthetic import make_phantom
 
 
 @pytest.fixture(scope="session")
@@ -15,9 +17,9 @@ def run():
     """Return a function that segments with the plain model, and gives the result and record."""
 
     def run(image, settings=None, **companions):
-        subject = pipeline.Subject(image, **companions)
-        result = pipeline.segment(subject, PlainSettings(solver="icm", **settings or {}))
-        return result, report.record(result, {"image": image.name}, {}, 1.5)
+        subject = Subject(image, **companions)
+        result = stages.segment(subject, PlainSettings(solver="icm", **settings or {}))
+        return result, make_record(result, {"image": image.name}, {}, 1.5)
 
     return run
 

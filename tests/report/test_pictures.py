@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mrfseg import report
+from mrfseg.anatomy.labels import TISSUES
+from mrfseg.image.volume import Volume
 from mrfseg.report import pictures
-from mrfseg.report.palette import hex_colours
-from mrfseg.scan import TISSUES
-from mrfseg.volume import Volume
+from mrfseg.report.pictures import thumbnail
+from mrfseg.report.subject import page
 
 
 def stored_as(volume, codes):
@@ -39,7 +39,7 @@ def test_planes_face_the_way_their_side_labels_say(codes):
 
 def test_a_slice_has_one_plane_named_by_its_index(run, phantom):
     result, record = run(phantom.image, {"slice": "coronal:24"}, roi=phantom.rois)
-    assert re.findall("<figcaption>(.*?)<", report.page(result, record)) == ["coronal 24"]
+    assert re.findall("<figcaption>(.*?)<", page(result, record)) == ["coronal 24"]
 
 
 def test_a_photograph_keeps_its_rows_and_colours():
@@ -63,11 +63,11 @@ def test_the_histogram_puts_each_class_at_its_intensity(run, phantom):
     lesion = np.zeros(phantom.image.grid, np.uint8)
     lesion[10:16, 20:26, 8:12] = 1
     image = stored_as(phantom.image, "SLP")
-    page = report.page(*run(image, roi=phantom.rois, exclude=phantom.image.holding(lesion)))
-    areas = dict(re.findall(r'class="area" style="color: (\S+)" d="M(.*?)"', page))
+    html = page(*run(image, roi=phantom.rois, exclude=phantom.image.holding(lesion)))
+    areas = dict(re.findall(r'class="area" style="color: (\S+)" d="M(.*?)"', html))
     tops = [
         np.array([point.split(",") for point in areas[colour].split()], float)
-        for colour in hex_colours(TISSUES).values()
+        for colour in (label.hex for label in TISSUES)
     ]
     own = np.diff([np.zeros(len(tops[0])), *(top[0, 1] - top[:, 1] for top in tops)], axis=0)
     centres = own @ tops[0][:, 0] / own.sum(axis=1)
@@ -75,7 +75,7 @@ def test_the_histogram_puts_each_class_at_its_intensity(run, phantom):
 
 
 def test_the_thumbnail_shows_three_tinted_planes(brain):
-    strip = np.array(Image.open(io.BytesIO(report.thumbnail(brain[0]))))
+    strip = np.array(Image.open(io.BytesIO(thumbnail(brain[0]))))
     for third in np.split(strip.astype(int), 3, axis=1):
         assert (np.ptp(third, axis=2) > 20).mean() > 0.3
 
@@ -83,4 +83,4 @@ def test_the_thumbnail_shows_three_tinted_planes(brain):
 def test_a_name_that_is_not_utf8_still_gives_a_page(brain):
     result, record = brain
     odd = replace(result, image=replace(result.image, name="caf\udce9.nii"))
-    assert b"<h1>caf?.nii</h1>" in report.page(odd, record).encode()
+    assert b"<h1>caf?.nii</h1>" in page(odd, record).encode()

@@ -8,21 +8,22 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from mrfseg import report
-from mrfseg.errors import Flag, UsageError
-from mrfseg.report.palette import colours
-from mrfseg.scan import TISSUES
+from mrfseg.anatomy.labels import TISSUES, LabelTable
+from mrfseg.errors import Flag
+from mrfseg.report.records import record as make_record
+from mrfseg.report.terminal import print_scores, print_summary
+from mrfseg.report.text import colour_table, tsv
 
 
 def printed(result):
     console = Console(file=io.StringIO(), width=80)
-    report.print_summary(report.record(result, {}, {}, 1.0), console)
+    print_summary(make_record(result, {}, {}, 1.0), console)
     return console.file.getvalue()
 
 
 def test_the_record_has_the_promised_keys_and_true_figures(brain, phantom):
     result, record = brain
-    assert record.keys() >= {"format", "version", "stop_reason", "flags", "settings", "inputs"}
+    assert record.keys() >= {"stop_reason", "flags", "settings", "inputs"}
     assert record.keys() >= {"outputs", "counts", "noise"}
     energy, labels, truth = record["energy"], result.labels.data, phantom.truth.data
     assert energy["total"] == pytest.approx(energy["data"] + energy["prior"])
@@ -44,7 +45,7 @@ def test_the_record_is_strict_json(brain):
         counts={"sites": np.int64(7)},
         flags=[Flag("odd", "Look.")],
     )
-    record = json.loads(json.dumps(report.record(odd, {"a": Path("b")}, {}, 1), allow_nan=False))
+    record = json.loads(json.dumps(make_record(odd, {"a": Path("b")}, {}, 1), allow_nan=False))
     assert record["energy"]["elastic"] == 2 and record["energy"]["lower_bound"] is None
     assert record["inputs"] == {"a": "b"} and record["counts"] == {"sites": 7}
     assert record["flags"] == [{"code": "odd", "message": "Look."}]
@@ -68,32 +69,37 @@ def test_the_terminal_reads_no_markup_and_passes_no_escapes(brain):
 
 def test_scores_are_printed(brain):
     scores, console = brain[0].scores, Console(file=io.StringIO())
-    report.print_scores(scores, console)
+    print_scores(scores, console)
     assert f"{scores.dice['GM']:.4f}" in console.file.getvalue()
     assert f"{100 * scores.error_rate:.2f} %" in console.file.getvalue()
 
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@A1", " =1", "\t=1", "\r=1", "a\t=1\n=2"])
 def test_no_cell_becomes_a_formula(name):
-    text = report.tsv([{"name": name, "=head": -1.5}, {"name": '"=1"', "more": None}])
+    text = tsv([{"name": name, "=head": -1.5}, {"name": '"=1"', "more": None}])
     head, first, second = csv.reader(io.StringIO(text), delimiter="\t")
     assert head == ["name", "'=head", "more"] and len(text.splitlines()) == 3
     assert first[0][0] in "'a" and first[1:] == ["-1.5", ""]
     assert second == ['"=1"', "", ""]
 
 
+def colours(names):
+    return LabelTable.of(names).colours
+
+
 def test_colours_are_distinct_and_follow_the_tissue():
     assert len(set(colours({n: f"class{n}" for n in range(1, 65)}).values())) == 64
-    assert colours({1: "GM", 2: "WM", 3: "CSF"})[1] == colours(TISSUES)[2]
+    assert colours({1: "GM", 2: "WM", 3: "CSF"})[1] == TISSUES.colours[2]
     assert len(set(colours({1: "other", 2: "CSF"}).values())) == 2
 
 
 def test_every_viewer_gets_the_same_colours():
     names = {1: "CSF", 7: 'a "big" lesion'}
     r, g, b = colours(names)[7]
-    snap, fsl, free = (report.colour_table(names, v).splitlines()[-1] for v in report.VIEWERS)
+    snap, fsl, free = (
+        colour_table(LabelTable.of(names), v).splitlines()[-1]
+        for v in ("itksnap", "fsleyes", "freeview")
+    )
     assert snap == f"7 {r} {g} {b} 1 1 1 \"a 'big' lesion\""
     assert [round(255 * float(word)) for word in fsl.split()[1:4]] == [r, g, b]
     assert free.split() == ["7", "a_'big'_lesion", str(r), str(g), str(b), "0"]
-    with pytest.raises(UsageError, match="itksnap"):
-        report.colour_table(names, "paint")

@@ -1,0 +1,1 @@
+"""What is known of heads: the label table, the skull, and a phantom."""

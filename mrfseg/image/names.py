@@ -1,0 +1,77 @@
+"""What kind of file a path names. Nothing here imports numpy."""
+
+import os
+import re
+from pathlib import Path
+
+COMPRESSIONS = (".gz", ".bz2")
+# Known extensions, and the module of `formats` that reads each.
+READERS = {
+    **dict.fromkeys((".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc"), "neuro"),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".ima"), "itk"),
+    **dict.fromkeys((".rawb", ".raws"), "brainweb"),
+    **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
+    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+}
+
+
+def stem(path: str | os.PathLike[str]) -> str:
+    """Return a file's name without its known extensions, or a folder's whole name."""
+    return _split(path)[0]
+
+
+def extension(path: str | os.PathLike[str]) -> str:
+    """Return the known extension in lower case and without compression; else nothing."""
+    return _split(path)[1]
+
+
+def detached_header(path: Path) -> tuple[bytes, int, list[Path]]:
+    """Return a NRRD or MetaImage header, its length, and the other files that hold its voxels."""
+    header = b""
+    with path.open("rb") as file:
+        while b"ElementDataFile" not in header and (line := file.readline()).strip():
+            header += line
+        length, rest = file.tell(), file.read(1 << 20)
+    named = re.search(rb"(?m)^(?:data ?file:|ElementDataFile *=) *(.*?)\s*$", header)
+    if not named or named[1].upper() == b"LOCAL":
+        return header, length, []
+    names = [named[1]]
+    if named[1].startswith(b"LIST"):  # a file for each slice
+        names = [line.strip() for line in (header[named.end(1) :] + rest).splitlines()]
+    elif pattern := re.fullmatch(rb"(\S*%\S+) +(\d+) +(\d+) +(-?\d+).*", named[1]):
+        first, last, step = map(int, pattern.groups()[1:])
+        names = [pattern[1] % n for n in range(first, last + (1 if step > 0 else -1), step)]
+    return header, length, [path.parent / os.fsdecode(name) for name in names if name]
+
+
+def parts(image: Path) -> list[Path]:
+    """Return the files that may hold an image: a folder's, a header and its voxels, or one."""
+    if image.is_dir():
+        return sorted(image.iterdir())
+    if pair := re.search(r"\.(hdr|img)(\.gz|\.bz2)?$", image.name, re.IGNORECASE):
+        base, packing = image.name[: pair.start()], pair[2] or ""
+        kinds = ("hdr", "img", "mat", "HDR", "IMG", "MAT")
+        return [image.with_name(f"{base}.{kind}{packing}") for kind in kinds]
+    return [image, *(detached_header(image)[2] if extension(image) in (".mhd", ".nhdr") else [])]
+
+
+def is_dicom(path: Path) -> bool:
+    """Return whether a file is DICOM, by its name or, as many have no extension, by its mark."""
+    if not path.is_file() or extension(path):
+        return extension(path) in (".dcm", ".ima")
+    with path.open("rb") as stream:
+        return stream.read(132)[128:] == b"DICM"
+
+
+def _split(path: str | os.PathLike[str]) -> tuple[str, str]:
+    whole = Path(os.path.normpath(Path(path).absolute()))
+    name = whole.with_suffix("") if whole.suffix.lower() in COMPRESSIONS else whole
+    if name.suffix.lower() in READERS and not whole.is_dir():
+        return name.stem, name.suffix.lower()
+    return whole.name, ""
+
+
+def absolute(path: str | Path) -> Path:
+    """Return an absolute path. A link keeps its own name, as DataLad's files are links."""
+    path = Path(path).expanduser().absolute()
+    return path.resolve() if path.name == ".." else path.parent.resolve() / path.name

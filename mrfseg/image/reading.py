@@ -1,0 +1,68 @@
+"""The one door through which every image comes in."""
+
+import os
+import threading
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+from mrfseg.errors import InputError
+from mrfseg.image.names import READERS, extension, is_dicom
+from mrfseg.image.volume import Volume
+
+# Quieting a library changes the whole process: its warnings, its logs and its standard error.
+_ONE_AT_A_TIME = threading.Lock()
+_IBSR_1 = (".bchar", ".buchar", ".bshort", ".bushort", ".bfloat")
+
+
+def read(path: str | os.PathLike[str]) -> Volume:
+    """Return the image in a file or a DICOM folder, or raise InputError with the reason."""
+    path = Path(path)
+    try:
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
+            return import_module(f"mrfseg.image.formats.{_reader(path)}").read(path)
+    except (InputError, ImportError):
+        raise
+    except FileNotFoundError as error:
+        missing = Path(error.filename or path)
+        if missing == path:
+            raise InputError(f"{path}: no such file; check the path") from error
+        raise InputError(f"{path}: {missing.name} is missing; put it beside that file") from error
+    except PermissionError as error:
+        raise InputError(
+            f"{error.filename or path}: permission denied; make it readable"
+        ) from error
+    except MemoryError as error:
+        raise InputError(f"{path}: not enough memory to read it; ask for more") from error
+    except Exception as error:  # each library has its own exceptions for a damaged file
+        cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
+        raise InputError(
+            f"{path} is truncated, damaged or not what its name says ({cause[:120]}); "
+            "copy or export it again"
+        ) from error
+
+
+def _reader(path: Path) -> str:
+    """Return the name of the module that reads `path`."""
+    if _is_ibsr_1(path):
+        raise InputError(
+            f"{path} has no header, like the files of IBSR version 1, and needs converting; "
+            "convert it to NIfTI, or use IBSR version 2"
+        )
+    if path.is_dir():
+        return "itk"
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty; copy or download it again")
+    if is_dicom(path):
+        return "itk"
+    if not extension(path):
+        raise InputError(
+            f"{path}: unknown format; give a DICOM folder, or a file (the header, where there "
+            f"are two) that ends in {' '.join(READERS)}"
+        )
+    return READERS[extension(path)]
+
+
+def _is_ibsr_1(path: Path) -> bool:
+    files = list(path.iterdir()) if path.is_dir() else [path] * path.exists()
+    return any(suffix in _IBSR_1 for file in files for suffix in file.suffixes)

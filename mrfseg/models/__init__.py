@@ -1,1 +1,0 @@
-"""Energies: what a labelling costs."""

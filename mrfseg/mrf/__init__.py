@@ -1,0 +1,1 @@
+"""Markov random fields: lattices, energies and their minimisers. Nothing here knows of images."""

@@ -1,0 +1,144 @@
+"""The best move in which each site chooses between two labels, by one minimum cut.
+
+With x = 0 for a site's first choice and 1 for its second, a move costs
+
+    sum of unary[i] * x[i]  +  sum over pairs of capacity[i, j] * [x[i] != x[j]]
+
+(Kolmogorov and Zabih 2004), so a site whose unary term outweighs all its capacities is decided
+without a cut. Deciding those first, over and over, leaves PyMaxflow a small graph.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import maxflow
+import numpy as np
+
+from mrfseg._arrays import Bools, Doubles, Ints
+from mrfseg.jit.kernels import inline, kernel
+from mrfseg.jit.threads import parallel, spans
+from mrfseg.mrf.pairwise import Pairwise, weight
+from mrfseg.mrf.solvers.sweeps import over_slabs
+
+
+class Move(NamedTuple):
+    """Each site's two choices. They are equal once it is decided."""
+
+    first: Ints
+    second: Ints
+
+
+def best_move(model: Pairwise, move: Move, refunds: Doubles, clear: float) -> Ints:
+    """Return the best labels that `move` allows, which is used up.
+
+    `refunds[l]` is gained if every site whose first choice is l takes its second. `clear` is
+    the model's `clear_margin`.
+    """
+    over_slabs(partial(_decide, model, move, refunds, clear), model.lattice)
+    sites = np.flatnonzero(move.first != move.second).astype(np.int32)
+    if len(sites):
+        taken = sites[_cut(model, move, sites, refunds)]
+        move.first[taken] = move.second[taken]
+    return move.first
+
+
+def _cut(model: Pairwise, move: Move, sites: Ints, refunds: Doubles) -> Bools:
+    """Return which of the undecided sites take their second choice."""
+    nodes = np.arange(len(sites), dtype=np.int32)
+    node_of = np.empty_like(move.first)
+    node_of[sites] = nodes
+    unaries = np.empty(len(sites))
+    describe = partial(_describe, model, move, sites, node_of, unaries)
+    edges = parallel(describe, spans(len(sites), 1 << 14))
+
+    graph = maxflow.GraphFloat(len(sites) + len(refunds), sum(len(each[2]) for each in edges))
+    graph.add_nodes(len(sites) + len(refunds))
+    graph.add_grid_tedges(nodes, np.maximum(unaries, 0), np.maximum(-unaries, 0))
+    for tails, heads, capacities in edges:
+        if len(capacities):
+            graph.add_edges(tails, heads, capacities, capacities)
+    # A label's own node is on the second side only if all its sites are (Delong et al. 2012).
+    for label in np.flatnonzero(refunds):
+        members = nodes[move.first[sites] == label]
+        graph.add_tedge(len(sites) + label, 0, refunds[label])
+        if len(members):
+            own, ones = np.full_like(members, len(sites) + label), np.ones(len(members))
+            graph.add_edges(members, own, refunds[label] * ones, 0 * ones)
+    graph.maxflow()
+    return graph.get_grid_segments(nodes)
+
+
+@inline
+def pair_terms(
+    model: Pairwise, move: Move, site: int, direction: int
+) -> tuple[np.float32, np.float32]:
+    """Return a pair's share of a site's unary term, and its capacity: 0 if either is decided."""
+    directions = model.lattice.neighbours.shape[1]
+    other = model.lattice.neighbours[site, direction]
+    present = np.float32(min(other + 1, 1))  # a comparison would become a branch
+    half = weight(model.weights, site, direction) * present * np.float32(0.5)
+    other = max(other, 0)
+    table = model.tables[int(2 * direction >= directions)]
+    a, b = move.first[site], move.second[site]
+    c, d = move.first[other], move.second[other]
+    with_first, with_second = table[b, c] - table[a, c], table[b, d] - table[a, d]
+    return half * (with_first + with_second), half * (with_first - with_second)
+
+
+@inline
+def site_terms(model: Pairwise, move: Move, site: int) -> tuple[np.float32, np.float32]:
+    """Return a site's unary term and the sum of its capacities."""
+    unary = model.costs[site, move.second[site]] - model.costs[site, move.first[site]]
+    capacities = np.float32(0)
+    for direction in range(model.lattice.neighbours.shape[1]):
+        share, capacity = pair_terms(model, move, site, direction)
+        unary, capacities = unary + share, capacities + capacity
+    return unary, capacities
+
+
+@kernel
+def _decide(
+    model: Pairwise, move: Move, refunds: Doubles, clear: float, start: int, stop: int
+) -> None:
+    """Decide what can be decided in a slab, until a round decides few."""
+    first, second = move
+    sites = np.empty(stop - start, np.int32)
+    left = 0
+    for site in range(start, stop):
+        dearer = model.costs[site, second[site]] - model.costs[site, first[site]] >= clear
+        second[site] = first[site] if dearer & (refunds[first[site]] <= 0) else second[site]
+        sites[left] = site
+        left += first[site] != second[site]
+    before = 2 * left
+    while left < 0.95 * before:
+        before, left = left, 0
+        for index in range(before):
+            site = sites[index]
+            unary, capacities = site_terms(model, move, site)
+            step = second[site] - first[site]  # arithmetic, since a branch here is a coin toss
+            second[site] -= step * ((unary >= capacities) & (refunds[first[site]] <= 0))
+            first[site] += step * (unary < min(-capacities, capacities))
+            sites[left] = site
+            left += first[site] != second[site]
+
+
+@kernel
+def _describe(
+    model: Pairwise, move: Move, sites: Ints, node_of: Ints, unaries: Doubles, start: int, stop: int
+) -> tuple[Ints, Ints, Doubles]:
+    """Fill in the unary terms of nodes `start` to `stop`, and return their edges to later nodes."""
+    directions = model.lattice.neighbours.shape[1]
+    room = (stop - start) * (directions // 2) + 1
+    tails, heads, capacities = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+    edges = 0
+    for node in range(start, stop):
+        site = sites[node]
+        unaries[node] = site_terms(model, move, site)[0]
+        for direction in range(directions // 2, directions):
+            tails[edges], heads[edges] = (
+                node,
+                node_of[max(model.lattice.neighbours[site, direction], 0)],
+            )
+            capacities[edges] = pair_terms(model, move, site, direction)[1]
+            edges += capacities[edges] > 0
+    return tails[:edges], heads[:edges], capacities[:edges]
