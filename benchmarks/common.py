@@ -47,7 +47,7 @@ def from_truth(case, settings):
 
 
 def potts_of(fitted, beta):
-    scan = fitted.conformed.scan
+    scan = fitted.located.scan
     return potts(fitted.evidence.costs, grid_lattice(scan.sites, None, scan.spacing), beta)
 
 

@@ -95,7 +95,7 @@ def start():
 def threads():
     volume = brain("1 mm")
     fitted = stages.describe(Subject(volume.image, roi=volume.truth), plain())
-    model, scan, scale = potts_of(fitted, 0.6), fitted.conformed.scan, fitted.model.scale
+    model, scan, scale = potts_of(fitted, 0.6), fitted.located.scan, fitted.model.scale
     grid = Grid(scan.mask, scan.spacing)
     images = grid.pad(scan.values / scale.unit[0])
     work = {

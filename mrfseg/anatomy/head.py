@@ -1,105 +1,161 @@
-"""Telling a whole head from a stripped brain, by the skull.
+"""Finding the brain in a volume with an atlas, and telling whether it is a brain MRI at all."""
 
-In every contrast, bone is a dark sheet between a brighter scalp and the brain. Sulci are dark
-too, but they do not follow the surface, so they vanish in the median of neighbouring rays.
-"""
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mrfseg._arrays import Bools, Doubles, Floats, Labels
+from mrfseg._arrays import Floats, Ints, Labels, floats
+from mrfseg.anatomy.atlas import CERTAIN, Atlas
+from mrfseg.anatomy.cavity import inside_probability
+from mrfseg.anatomy.labels import TISSUES
+from mrfseg.anatomy.likelihood import learn, match
+from mrfseg.anatomy.pose import find_pose
+from mrfseg.anatomy.registration import Registration, register
+from mrfseg.anatomy.target import Binning, Misfit, Target
+from mrfseg.anatomy.warp import Warp
 from mrfseg.errors import InputError
-from mrfseg.image.scan import Scan
 
-REMEDY = "give a brain --mask or a skull-stripped scan"
-BUNDLES, RAYS, STEPS = 100, 15, 200
-DEPTH = 0.4  # the skull lies within this share of a ray's length from the surface
-AIR = 0.25  # what is darker than this share of the tissues' level is outside the head
-BONE = 0.6  # the skull is darker than this share of what lies on either side of it
-FEW = 16  # an image with no more values than this is a drawing, in which any class is flat
-# By the number of dimensions: the angular spread of a bundle of rays, and the share of bundles in
-# which a head shows its skull. A slice cuts some sulci lengthwise, so more is asked of it.
-SPREAD = {2: 0.35, 3: 0.12}
-ENCLOSED = {2: 0.5, 3: 0.2}
+SIZES = (0.5, 1.3)  # of a brain, in length over the atlas's: from a newborn's to the largest
+LEAST_COVERAGE = 0.25  # of the brain; less is too little to find it by
+LEAST_FIT = 0.1  # nats; see docs/atlas.md
+FAINT = 0.04  # of the brain's level: below it lie the ripples that resampling leaves around a brain
+TIGHT = 0.9  # a scan is tightly stripped if this share of what surrounds the brain is blank
+STRIPPED = 0.5  # and stripped, perhaps loosely, if this share is
+CUT_OFF = 0.99  # a head with less of its cavity in view has no intracranial volume
 
 
-def refuse_head(scan: Scan, air: bool = True, rois: Labels | None = None) -> None:
-    """Raise if the mask holds a skull and scalp, or, with `air`, a background that no ROI is on."""
-    extent = (np.array(scan.mask.shape) - 1) * scan.spacing
-    spanned = extent > extent.max() / 3  # a slab counts as its middle slice
-    if spanned.sum() < 2 or (probed := _probe(scan, spanned)) is None:
-        return
-    index, darkest, level = probed
-    values = scan.values[0].take(index)
-    # Air need not be near zero, but in a crop the darkest level is a tissue's.
-    zero = darkest if _dark_ends(values, darkest, level) > 0.5 else min(darkest, 0)
-    profiles = (values - zero) * scan.mask.take(index) / (level - zero)
-    if np.mean(profiles[..., -1] < AIR) > 0.1 and _skull_share(profiles) >= ENCLOSED[spanned.sum()]:
-        raise InputError(
-            f"this is a whole head, whose scalp would be labelled as brain tissue; {REMEDY}"
+@dataclass(frozen=True, eq=False)
+class Head:
+    """An atlas laid over the brain of a target."""
+
+    atlas: Atlas
+    registration: Registration
+    box: tuple[slice, slice, slice]  # of the target, around all that may be brain or CSF
+    inside: Labels  # in the box: the atlas's probability of those
+    turned: bool  # whether the header's axes are wrong
+    fit: float  # what the atlas tells of the intensities inside the skull, in nats for each voxel
+    coverage: float  # the share of the cavity that is in view
+    blank: float  # the share of the cavity's surroundings that holds no signal
+    faint: float  # intensities up to this are blank
+
+    @property
+    def warp(self) -> Warp:
+        """Return the map from the box's indices to the atlas."""
+        return self.registration.warp.shifted([each.start for each in self.box])
+
+    @property
+    def is_tight(self) -> bool:
+        """Return whether stripping has left nothing but brain and CSF."""
+        return self.blank > TIGHT
+
+    @property
+    def is_stripped(self) -> bool:
+        """Return whether most of the skull and scalp are gone."""
+        return self.blank > STRIPPED
+
+    @property
+    def is_whole(self) -> bool:
+        """Return whether the scan shows all of the skull's cavity, and the skull."""
+        return not self.is_stripped and self.coverage > CUT_OFF
+
+    def gain(self, points: Floats) -> Floats:
+        """Return the rough bias field at indices of the box."""
+        return self.registration.gain(points + floats([each.start for each in self.box]))
+
+
+def find_head(atlas: Atlas, target: Target) -> Head:
+    """Return the atlas fitted to an image, or raise if that is no brain MRI that it fits."""
+    affine, turned = find_pose(atlas, target)
+    size = np.cbrt(np.linalg.det(target.affine) / np.linalg.det(affine)) / atlas.voxel
+    if not SIZES[0] < size < SIZES[1]:
+        raise Misfit(f"a brain here would be {size:.2g} times as long as the atlas's")
+    registration = register(atlas, target, affine)
+    points, values = registration.sample
+    places, raw = registration.warp.places(points), target.at(points).values
+    inside = atlas.inside[*_nearest(places, atlas.inside.shape)]
+    brain, held = inside > CERTAIN // 2, ((points >= 0) & (points < target.image.shape)).all(axis=1)
+    if not raw[brain].any():
+        raise Misfit("there is no signal where the brain would be")
+    level = float(np.quantile(np.abs(raw[brain]), 0.75))
+    _refuse_labels(target, points[brain & held & (raw != 0)])
+
+    around = raw[inside == 0]
+    blank = float(np.mean(np.abs(around) < FAINT * level)) if len(around) else 0.0
+    ripples = blank > STRIPPED and np.mean((around != 0) & (np.abs(around) < FAINT * level)) > 0.1
+    coverage = _coverage(atlas, registration.warp, target)
+    fit = _information(atlas, places[brain & (values > 0)], values[brain & (values > 0)])
+    if coverage < LEAST_COVERAGE:
+        raise Misfit(f"only {coverage:.0%} of a brain is in view")
+    if fit < LEAST_FIT:
+        raise Misfit(
+            f"it explains {fit:.2f} nats of each voxel, and over {LEAST_FIT} in a brain MRI"
         )
-    unbounded = air and scan.mask.mean() > 0.9
-    if unbounded and _ends_in_background(values, darkest, level) and not _drawn(scan, rois, values):
-        raise InputError(f"the background is not zero, and would be labelled as tissue; {REMEDY}")
+    _refuse_bright_skull(atlas, registration, inside)
+
+    extent = points[(inside > 0) | ((np.abs(raw) > FAINT * level) & (blank > TIGHT))]
+    room = np.ceil(3 * atlas.voxel / target.spacing)
+    low, high = (
+        np.maximum(extent.min(axis=0) - room, 0),
+        np.minimum(extent.max(axis=0) + room + 1, target.image.shape),
+    )
+    x, y, z = (slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+    probability = inside_probability(
+        atlas, registration.warp.shifted(low), tuple((high - low).astype(int))
+    )
+    return Head(
+        atlas,
+        registration,
+        (x, y, z),
+        probability,
+        turned,
+        fit,
+        coverage,
+        blank,
+        FAINT * level * ripples,
+    )
 
 
-def _drawn(scan: Scan, rois: Labels | None, values: Floats) -> bool:
-    """Return whether an ROI looks like the rays' ends, which makes those a class."""
-    low, high = np.quantile(values[..., -1], [0.1, 0.9])
-    rows = range(0 if rois is None else rois.max())
-    return any(low <= np.median(scan.values[0][rois == row + 1]) <= high for row in rows)
+def _nearest(places: Floats, shape: tuple[int, ...]) -> Ints:
+    return np.array([np.clip(places[:, a] + 0.5, 0, n - 1) for a, n in enumerate(shape)], np.int32)
 
 
-def _ends_in_background(values: Floats, darkest: float, level: float) -> bool:
-    """Return whether most rays end in the dark, or in one value that pads a varied image."""
-    ends = values[..., -1]
-    padding = (ends == np.median(ends)) & (len(np.unique(values)) > FEW)
-    return max(_dark_ends(values, min(darkest, 0), level), float(padding.mean())) > 0.7
+def _refuse_labels(target: Target, points: Floats) -> None:
+    """Raise if the brain's voxels have few values, and mostly that of their neighbour."""
+    points = points[:: len(points) // 5000 + 1]
+    here, beside = (target.at(points + floats(step)).values for step in (0, [0, 1, 0]))
+    if np.mean(here == beside) > 0.6 and len(np.unique(here)) < 250:
+        raise InputError(
+            "this is a label map or a mask, and no scan; give the image that it was made from"
+        )
 
 
-def _dark_ends(values: Floats, zero: float, level: float) -> float:
-    """Return the share of rays that end near `zero`."""
-    return float(np.mean(values[..., -1] - zero < AIR / 2 * (level - zero)))
+def _refuse_bright_skull(atlas: Atlas, registration: Registration, inside: Labels) -> None:
+    """Raise if what lies just outside the brain outshines every tissue. In MRI, bone is dark."""
+    values, posteriors = registration.sample.values, registration.posteriors
+    tissues = [values[posteriors @ atlas.of_classes(name) > 0.5] for name in TISSUES.classes]
+    shell = values[(inside > 0) & (inside < CERTAIN // 8)]
+    if len(shell) and np.median(shell) > 1.1 * max(
+        np.median(each) if len(each) else 0 for each in tissues
+    ):
+        raise Misfit("the skull is brighter than the brain, as in CT")
 
 
-def _skull_share(profiles: Floats) -> float:
-    """Return the share of bundles with a dark layer under a bright surface, beyond chance.
-
-    Chance is the dark share of the interior, which is high in a slice that is all sulci.
-    """
-    surface = STEPS - 1 - np.argmax(profiles[..., ::-1] > AIR, axis=-1)
-    inwards = np.rint(surface[..., None] * (1 - np.linspace(0, DEPTH, 60))).astype(int)
-    layers = np.sort(np.take_along_axis(profiles, inwards, axis=-1), axis=1)[:, RAYS // 2]
-    outer = np.maximum.accumulate(layers, axis=1)
-    inner = np.maximum.accumulate(layers[:, ::-1], axis=1)[:, ::-1]
-    skull = (layers < BONE * np.minimum(np.minimum(outer, inner), 1)).any(axis=1)
-    interior = profiles[np.arange(STEPS) <= (1 - DEPTH) * surface[..., None]]
-    return float(skull.mean() - np.mean(interior < BONE * np.median(interior)))
+def _information(atlas: Atlas, places: Floats, values: Floats) -> float:
+    """Return the mutual information between intensity and the atlas's classes at some places."""
+    binning = Binning(32, float(np.quantile(values, 0.995)), 0.7)
+    stride = len(values) // 30_000 + 1
+    places, bins = np.ascontiguousarray(places[::stride]), binning.bins(values[::stride])
+    return -match(
+        atlas.classes, 1, places, bins, learn(atlas.classes, 1, places, bins, binning.smoothing, 4)
+    ).cost
 
 
-def _probe(scan: Scan, spanned: Bools) -> tuple[NDArray[np.intp], float, float] | None:
-    """Return rays from the tissues' middle out, the darkest level, and the tissues' level."""
-    stride = np.maximum(np.array(scan.mask.shape) // 32, 1)
-    thinned = [slice(None, None, step) for step in stride]
-    coarse, inside = scan.values[0][*thinned], scan.mask[*thinned]
-    low, high = np.quantile(coarse, [0.02, 0.98])
-    coarse = (np.clip(coarse, low, high) - low) * inside
-    bright = coarse > coarse.mean()
-    if not bright.any():
-        return None
-    index = _rays(np.median(np.argwhere(bright), axis=0) * stride, scan, spanned)
-    return index, float(low), float(low + np.median(coarse[bright]))
-
-
-def _rays(centre: Doubles, scan: Scan, spanned: Bools) -> NDArray[np.intp]:
-    """Return flat voxel indices, (bundles, rays, steps), from a point to the box's faces."""
-    rng = np.random.default_rng(0)
-    axes = rng.normal(size=(BUNDLES, 1, 3)) * spanned
-    axes /= np.linalg.norm(axes, axis=-1, keepdims=True)
-    scatter = rng.normal(0, SPREAD[spanned.sum()], (BUNDLES, RAYS, 3)) * spanned
-    directions = (axes + scatter) / scan.spacing
-    room = np.where(directions > 0, np.array(scan.mask.shape) - 1 - centre, centre)
-    ends = directions * np.min(room[..., spanned] / np.abs(directions[..., spanned]), -1)[..., None]
-    along = np.linspace(0, 1, STEPS)
-    places = ((ends[..., axis, None] * along + centre[axis] + 0.5).astype(int) for axis in range(3))
-    return np.ravel_multi_index(tuple(places), scan.mask.shape)
+def _coverage(atlas: Atlas, warp: Warp, target: Target) -> float:
+    """Return the share of the atlas's cavity on this side of every face that cuts the head."""
+    places = 3.0 * np.argwhere(atlas.inside[::3, ::3, ::3] > CERTAIN // 2)
+    back, points = np.linalg.inv(warp.matrix[:3, :3]), np.zeros((len(places), 3), np.float32)
+    for _ in range(4):  # the warp's inverse, by fixed-point iteration
+        points += np.float32((places - warp.places(points)[:, :3]) @ back)
+    faces = np.outer([0, 1], target.image.shape) - 0.5
+    low, high = np.where(target.blank_faces, [[-np.inf], [np.inf]], faces)
+    return float(np.mean(((points > low) & (points < high)).all(axis=1)))

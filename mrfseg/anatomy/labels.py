@@ -1,14 +1,22 @@
 """The label table: the one source of each label's number, name, tissue, class and colour."""
 
 import colorsys
+import csv
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
+from pathlib import Path
 from typing import NamedTuple, Self
+
+from mrfseg.errors import InputError
 
 Colour = tuple[int, int, int]
 
 LAST_LABEL = 255
 LESION = "lesion"
+_COLUMNS = ("index", "name", "tissue", "class", "mirror")
+_BLANK = ("", "n/a", "NA")
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 _TISSUES = {"CSF": (86, 180, 233), "GM": (230, 159, 0), "WM": (0, 158, 115)}
 _OTHERS = [(204, 121, 167), (240, 228, 66), (0, 114, 178), (213, 94, 0)]
@@ -23,6 +31,7 @@ class Label(NamedTuple):
     tissue: str | None  # CSF, GM or WM, if it is one of them
     intensity: str  # its class: the labels of one class share their intensities
     colour: Colour
+    mirror: int | None = None  # the same structure on the other side
 
     @property
     def hex(self) -> str:
@@ -75,6 +84,22 @@ class LabelTable(tuple[Label, ...]):
         return {label.number: label.colour for label in self}
 
     @property
+    def classes(self) -> list[str]:
+        """Return the intensity classes, in the order of their first labels."""
+        return list(dict.fromkeys(label.intensity for label in self))
+
+    @property
+    def class_rows(self) -> list[int]:
+        """Return each label's place among the classes."""
+        classes = self.classes
+        return [classes.index(label.intensity) for label in self]
+
+    @property
+    def tissue_numbers(self) -> list[int]:
+        """Return each label's tissue as 1, 2 or 3, or else 0."""
+        return [[None, *_TISSUES].index(label.tissue) for label in self]
+
+    @property
     def is_tissues(self) -> bool:
         """Return whether the labels are CSF, GM and WM, in that order."""
         return [label.tissue for label in self] == list(_TISSUES)
@@ -100,3 +125,72 @@ def spelling(name: str) -> str:
 
 TISSUES = LabelTable.of(dict(enumerate(_TISSUES, 1)))
 BIDS = LabelTable.of({1: "GM", 2: "WM", 3: "CSF", 7: LESION})
+
+
+def read_table(path: Path) -> tuple[LabelTable, dict[int, int]]:
+    """Return the labels of a TSV file after the background, and the row of every index in it.
+
+    An index with a value in the column `into` is merged into that label.
+    """
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read ({error.strerror}); check --table") from error
+    except UnicodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+    cells = [[cell.strip() for cell in line] for line in csv.reader(lines, delimiter="\t")]
+    head, *body = [(number, line) for number, line in enumerate(cells, 1) if any(line)] or [(1, [])]
+    columns = [name.lower() for name in head[1]]
+    if absent := [name for name in _COLUMNS if name not in columns]:
+        raise InputError(
+            f"{path}: its first line has no column {absent[0]}; it must name "
+            f"{', '.join(_COLUMNS)}, with tabs between them"
+        )
+    labels, targets, free = {0: BACKGROUND}, {0: 0}, colours()
+    for number, line in body:
+        row = defaultdict(str, zip(columns, line, strict=False))
+        try:
+            label = _label(row, next(free))
+            if label.number in targets and label.number:
+                raise ValueError(f"index {label.number} is there twice")
+            targets[label.number] = (
+                _index(row["into"]) if row["into"] not in _BLANK else label.number
+            )
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+        if label.number and targets[label.number] == label.number:
+            labels[label.number] = label
+    for label in labels.values():
+        other = labels.get(targets.get(label.mirror or 0, -1))
+        if other is None or other.mirror != label.number or other.tissue != label.tissue:
+            raise InputError(f"{path}: {label.number} and its mirror {label.mirror} are no pair")
+    if stray := set(targets.values()) - set(labels):
+        raise InputError(f"{path}: nothing can be merged into {min(stray)}, which is no label")
+    if len(labels) > LAST_LABEL or len({each.name for each in labels.values()}) < len(labels):
+        raise InputError(f"{path}: give at most {LAST_LABEL - 1} labels, each with its own name")
+    table = LabelTable(sorted(labels.values()))
+    return table, {index: table.numbers.index(target) for index, target in targets.items()}
+
+
+def _label(row: Mapping[str, str], colour: Colour) -> Label:
+    number, tissue = _index(row["index"]), spelling(row["tissue"])
+    if tissue not in _TISSUES and tissue.lower() != "none":
+        raise ValueError(f"tissue must be CSF, GM, WM or none, not {tissue!r}")
+    if not (row["name"] and row["class"]):
+        raise ValueError("it needs a name and a class")
+    if given := re.fullmatch(r"#([0-9a-fA-F]{6})", row["color"]):
+        r, g, b = bytes.fromhex(given[1])
+        colour = r, g, b
+    mirror = number if row["mirror"] in _BLANK else _index(row["mirror"])
+    return Label(
+        number, row["name"], tissue if tissue in _TISSUES else None, row["class"], colour, mirror
+    )
+
+
+def _index(text: str) -> int:
+    if not (whole := re.fullmatch(r"([0-9]{1,5})(\.0*)?", text)) or int(whole[1]) >= 1 << 15:
+        raise ValueError(f"{text!r} is no whole number from 0 to 32767")
+    return int(whole[1])
+
+
+BACKGROUND = Label(0, "Background", None, "background", (0, 0, 0), 0)

@@ -1,39 +1,47 @@
-"""A synthetic brain with known tissues, for demonstrations and tests.
+"""A synthetic head with known tissues and structures, for demonstrations and tests.
 
-Every structure is a signed distance in millimetres, positive inside. A voxel's share of the
-structure follows from the distance at its centre, which gives partial volume at any resolution.
+It is one draw from the built-in atlas. Sulci are winding sheets, and at each place the distance
+from them picks CSF, GM or WM, each as often as the atlas expects it there.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg._arrays import Bools, Labels
+from mrfseg._arrays import Bools, Labels, floats
+from mrfseg.anatomy.atlas import BUILT_IN, CERTAIN, Atlas, load_atlas
 from mrfseg.errors import UsageError
 from mrfseg.image.volume import Volume
 
 Reals = NDArray[np.floating]
-Point = tuple[float, float, float]
 Grid = Sequence[Reals]  # x, y and z of the voxel centres, to be broadcast together
 
 FIELD_OF_VIEW = np.array([176.0, 208.0, 176.0])
-LEVELS = {  # the intensities of CSF, GM, WM, bone and scalp
-    "t1": (220, 640, 900, 70, 1000),
-    "t2": (1000, 480, 330, 50, 400),
-    "pd": (1000, 860, 690, 80, 800),
-    "flair": (130, 760, 540, 60, 850),
+CENTRE = (0.5, 0.5, 0.52)  # of the field of view, in the atlas's grid
+LEVELS = {  # the intensities of CSF, GM and WM, and of the classes in OUTSIDE
+    "t1": (220, 640, 900, 70, 750, 550, 1000, 200, 400),
+    "t2": (1000, 480, 330, 50, 400, 250, 400, 1000, 100),
+    "pd": (1000, 860, 690, 80, 650, 600, 800, 1000, 300),
+    "flair": (130, 760, 540, 60, 650, 450, 850, 130, 200),
 }
+OUTSIDE = ("bone", "marrow", "soft", "skin", "eye", "vessel")
+# How far these classes lie from their own tissue's intensity towards the other's, GM or WM.
+NUCLEI = {"thalamus": 0.3, "putamen": 0.15, "pallidum": 0.35, "brainstem": 0.2}
 
 
-class Phantom(NamedTuple):
-    """A scan and what is known about it. Labels are 1 CSF, 2 GM and 3 WM."""
-
+class _Files(NamedTuple):
     image: Volume  # float32; 0 outside the mask unless there is a scalp
-    truth: Volume  # each voxel's largest tissue
+    truth: Volume  # each voxel's largest tissue: 1 CSF, 2 GM and 3 WM
     rois: Volume  # a sample of each tissue's purest voxels
     mask: Volume
+
+
+class Phantom(_Files):
+    """A scan and what is known about it. It unpacks into `image`, `truth`, `rois` and `mask`."""
+
+    structures: Volume  # with the built-in atlas's numbers
 
 
 def phantom(
@@ -46,12 +54,12 @@ def phantom(
     seed: int = 0,
     scalp: bool = False,
 ) -> Phantom:
-    """Return a brain that fills a grid of `shape` voxels, with axes in RAS order.
+    """Return a brain, or with `scalp` a whole head, on a grid of `shape` voxels in RAS order.
 
     An axis of length 1 gives a central slice. `spacing` is the voxel size in millimetres, by
     default that of a life-sized head. `noise` is the Rician deviation over the brightest tissue's
-    intensity, and `bias` the field's range: 0.2 runs from 0.9 to 1.1. The seed decides the folds,
-    the field and the noise; the contrasts of one seed share their anatomy but not their noise.
+    intensity, and `bias` the field's range: 0.2 runs from 0.9 to 1.1. The seed decides the shape,
+    the folds, the field and the noise; the contrasts of one seed share all but their noise.
     """
     shape = (*shape, 1) if len(shape) == 2 else tuple(shape)
     _check(shape, spacing, noise, bias, contrast, seed)
@@ -61,36 +69,40 @@ def phantom(
     grid = np.ix_(
         *(((np.arange(n) - (n - 1) / 2) * h).astype("f4") for n, h in zip(shape, step, strict=True))
     )
-    rng = np.random.default_rng(seed)
+    rng, atlas = np.random.default_rng(seed), load_atlas(BUILT_IN)
+    places = [  # in the atlas, along each axis, which is stretched a little and unevenly
+        centre * (size - 1)
+        + (mm * rng.uniform(0.98, 1.04) + 1.5 * np.sin(mm / 25 + rng.uniform(0, 7))) / atlas.voxel
+        for centre, size, mm in zip(CENTRE, atlas.rows.shape, map(np.ravel, grid), strict=False)
+    ]
+    mask, fractions, nucleus = _tissues(atlas, places, grid, step, rng)
+    truth, rois = np.zeros((2, *shape), np.uint8)
+    truth[mask], rois[mask] = fractions.argmax(axis=0) + 1, _sample_rois(fractions, nucleus, rng)
 
-    cavity, grey, white = _anatomy(grid, float(np.exp(np.log(step[extended]).mean())), rng)
-    mask = cavity > 0
-    fractions = np.stack([1 - grey[mask] - white[mask], grey[mask], white[mask]])
-    truth = np.zeros(shape, np.uint8)
-    truth[mask] = fractions.argmax(axis=0) + 1
-    rois = np.zeros_like(truth)
-    rois[mask] = _sample_rois(fractions, rng)
-
-    *tissues, bone, skin = LEVELS[contrast]
+    csf, gm, wm, *others = LEVELS[contrast]
     image = np.zeros(shape, np.float32)
     if scalp:
-        image[cavity > -13] = skin
-        image[cavity > -6] = bone
-    image[mask] = sum(level * share for level, share in zip(tissues, fractions, strict=True))
+        level = dict(zip(OUTSIDE, others, strict=True))
+        levels = [level.get(label.intensity, csf * bool(label.number)) for label in atlas.table]
+        image += _resampled(floats(levels)[atlas.rows[..., 0]], places)
+    shift = nucleus * (wm - gm)
+    image[mask] = csf * fractions[0] + (gm + shift) * fractions[1] + (wm - shift) * fractions[2]
     image *= _field(grid, mask, bias, rng)
     noisy = np.ones_like(mask) if scalp else mask
     draws = np.random.default_rng([seed, list(LEVELS).index(contrast), 1])
-    real, imaginary = noise * max(tissues) * draws.standard_normal((2, noisy.sum()), np.float32)
+    real, imaginary = noise * max(csf, gm, wm) * draws.standard_normal((2, noisy.sum()), np.float32)
     image[noisy] = np.hypot(image[noisy] + real, imaginary)
 
     affine = np.diag([*np.broadcast_to(step if spacing is None else spacing, 3), 1.0])
     affine[:3, 3] = -affine[:3, :3] @ (np.array(shape) - 1) / 2
-    return Phantom(
+    made = Phantom(
         Volume(image, affine, "phantom"),
         Volume(truth, affine, "phantom_truth"),
         Volume(rois, affine, "phantom_rois"),
         Volume(mask.astype(np.uint8), affine, "phantom_mask"),
     )
+    made.structures = Volume(_structures(atlas, places, truth), affine, "phantom_structures")
+    return made
 
 
 def _check(
@@ -116,20 +128,6 @@ def _check(
         raise UsageError(f"seed must be at least 0, not {seed}")
 
 
-def _ellipsoid(grid: Grid, centre: Point, radii: Point) -> Reals:
-    """Return the signed distance to an ellipsoid, exact to first order at its surface."""
-    unit = [(axis - c) / r for axis, c, r in zip(grid, centre, radii, strict=True)]
-    level = np.sqrt(sum(u**2 for u in unit)) + 1e-6
-    slope = np.sqrt(sum((u / r) ** 2 for u, r in zip(unit, radii, strict=True)))
-    return (1 - level) * level / (slope + 1e-6 / min(radii))
-
-
-def _rounded(first: Reals, second: Reals, radius: float) -> Reals:
-    """Return the intersection of two shapes, with its edges rounded off."""
-    overlap = np.maximum(radius - np.abs(first - second), 0)
-    return np.minimum(first, second) - overlap**2 / (4 * radius)
-
-
 def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Reals:
     """Return the distance to winding sheets that lie about `width` apart and run inwards.
 
@@ -151,51 +149,74 @@ def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Reals:
     return np.arctan2(np.abs(waves), np.linalg.norm(slopes, axis=0)) * level**0.6 / number
 
 
-def _anatomy(grid: Grid, voxel: float, rng: np.random.Generator) -> tuple[Reals, Reals, Reals]:
-    """Return the distance into the skull's cavity, and each voxel's share of GM and of WM."""
-    x, y, z = grid
-    side = np.abs(x)
+def _resampled(volume: NDArray[Any], places: Sequence[Reals]) -> Reals:
+    """Return a volume of the atlas's, interpolated linearly on a grid of places."""
+    for along in places:
+        held = np.clip(along, 0, len(volume) - 1)
+        weights = np.maximum(1 - np.abs(held[:, None] - np.arange(len(volume))), 0)
+        volume = np.tensordot(volume, weights.astype(np.float32), (0, 1))
+    return volume
+
+
+def _tissues(
+    atlas: Atlas, places: Sequence[Reals], grid: Grid, step: Reals, rng: np.random.Generator
+) -> tuple[Bools, Reals, Reals]:
+    """Return the mask and, in it, the tissues' shares and how far NUCLEI move the intensity."""
+    mask = _resampled(atlas.inside, places) > CERTAIN / 2
+    tissues = atlas.grouped(atlas.table.tissue_numbers, 4)
+    csf, gm, wm = (_resampled(tissues[..., k], places) + 1e-3 for k in (1, 2, 3))
+    folded = [label.name.endswith("Cortex") for label in atlas.table]
+    cortex = np.minimum(_resampled(atlas.grouped(folded, 2)[..., 1], places) / 25, 1)
+
+    axes = [axis for axis, size in enumerate(mask.shape) if size > 1]
+    voxel = float(np.exp(np.log(step[axes]).mean()))
     scale = min(max(1.0, voxel / 1.5) ** 0.5, 1.6)  # a coarse grid gets fewer, thicker folds
-    egg = (x * (1 + y / 700), y, z)
-    cerebrum = _rounded(_ellipsoid(egg, (0, 0, 4), (70, 88, 64)), z + 46 - np.abs(y - 8) / 4, 20)
-    cerebellum = _ellipsoid((side, y, z), (16, -40, -42), (34, 32, 24))
-    stem = _ellipsoid((x, y - z / 4, z), (0, 2, -34), (14, 15, 36))
-    cavity = np.maximum(np.maximum(cerebrum, cerebellum), stem)
+    distance, ranks = _sulci(grid, 14 * scale**1.3, rng), np.linspace(0.02, 0.98, 33)
+    rank = 0.5 + cortex * (np.interp(distance, np.quantile(distance[mask], ranks), ranks) - 0.5)
 
-    depth = np.maximum(cerebrum, cerebellum) - 1.2
-    reach = 19 + 9 * np.sin(x / 8 + 1) * np.cos(y / 9) * np.cos(z / 11)
-    folds = np.hypot(_sulci(grid, 16 * scale**1.3, rng), np.maximum(depth - reach, 0))
-    callosum = _ellipsoid(grid, (0, 0, -2), (30, 42, 28))
-    fissure = np.hypot(side, np.maximum(callosum, 0))
-    pial = _rounded(depth, np.minimum(folds, fissure - 0.3) - 0.6 * scale, 5)
-    pial = np.maximum(pial, stem - 1.2)
+    def beyond(share: Reals) -> Reals:
+        """Return each voxel's part whose rank exceeds a share, from its distance to that border."""
+        excess = floats(rank - share / (csf + gm + wm))
+        slope = np.sqrt(sum(np.gradient(excess, step[axis], axis=axis) ** 2 for axis in axes))
+        blur = min(voxel, 1.3 * scale)  # so that even a tiny grid has pure voxels
+        return np.clip(0.5 + excess[mask] / (slope[mask] * blur + 1e-6), 0, 1)
 
-    arch = (side - y**2 / 90, y, z + y**2 / 90)
-    ventricles = np.maximum(
-        _ellipsoid(arch, (6, -3, 8), (4.5 + scale, 35, 11)),
-        _ellipsoid(grid, (0, -2, -8), (1 + scale, 13, 9)),
+    solid = beyond(csf)
+    white = np.minimum(beyond(csf + gm), solid)
+    shifts = floats([NUCLEI.get(label.intensity, 0) for label in atlas.table])
+    return (
+        mask,
+        np.stack([1 - solid, solid - white, white]),
+        _resampled(shifts[atlas.rows[..., 0]], places)[mask],
     )
-    nuclei = np.maximum.reduce(
-        [
-            _ellipsoid((side, y, z), (11, -10, -5), (8, 13, 10)),  # thalamus
-            _ellipsoid((side, y, z), (17, 16, 2), (5, 9, 9)),  # caudate
-            _ellipsoid((side + y / 4, y, z), (28, 3, -3), (5, 15, 10)),  # putamen
-        ]
+
+
+def _structures(atlas: Atlas, places: Sequence[Reals], truth: Labels) -> Labels:
+    """Return the likeliest structure of each voxel's tissue, at the nearest voxel of the atlas."""
+    nearest = [
+        np.rint(p).astype(int).clip(0, n - 1)
+        for p, n in zip(places, atlas.rows.shape, strict=False)
+    ]
+    where = np.nonzero(truth)
+    rows = atlas.rows[*(along[index] for along, index in zip(nearest, where, strict=True))]
+    agrees = np.array(atlas.table.tissue_numbers, np.uint8)[rows] == truth[where][:, None]
+    structures = np.zeros_like(truth)
+    numbers = np.array(atlas.table.numbers)[rows[np.arange(len(rows)), agrees.argmax(axis=1)]]
+    right = nearest[0][where[0]] > len(atlas.rows) // 2
+    structures[where] = np.where(
+        agrees.any(axis=1),
+        numbers,
+        np.array([[24, 24], [3, 42], [2, 41]])[truth[where] - 1, 1 * right],
     )
-    tissue = np.minimum(pial, -ventricles)
-    core = np.maximum(pial - 3.0 * scale, stem - 1.2)
-    core = np.minimum(np.minimum(core, -nuclei), tissue)
-    blur = min(voxel, 1.3 * scale)  # so that even a tiny grid has pure voxels
-    solid, white = (np.clip(0.5 + distance / blur, 0, 1) for distance in (tissue, core))
-    return cavity, solid - white, white
+    return structures
 
 
-def _sample_rois(fractions: Reals, rng: np.random.Generator) -> Labels:
-    """Label up to 2,000 voxels of each tissue, drawn from the purer half of it."""
+def _sample_rois(fractions: Reals, nucleus: Reals, rng: np.random.Generator) -> Labels:
+    """Label up to 2,000 voxels of each tissue, drawn from its purer half, outside the nuclei."""
     largest = fractions.argmax(axis=0)
     rois = np.zeros(len(largest), np.uint8)
     for tissue, share in enumerate(fractions):
-        own = largest == tissue
+        own = (largest == tissue) & (nucleus == 0)
         if own.any():
             pure = np.flatnonzero(own & (share >= np.median(share[own])))
             rois[rng.choice(pure, min(len(pure), 2000), replace=False)] = tissue + 1

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from mrfseg import __version__
+from mrfseg.cli.atlas import atlas
 from mrfseg.cli.bids import bids
 from mrfseg.cli.compare import compare
 from mrfseg.cli.compile import compile_kernels
@@ -38,7 +39,7 @@ class _Commands(click.Group):
 @click.group(
     "mrfseg",
     cls=_Commands,
-    commands=[segment, compare, evaluate, phantom, bids, compile_kernels],
+    commands=[segment, compare, evaluate, phantom, bids, atlas, compile_kernels],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="%(prog)s %(version)s")

@@ -21,17 +21,17 @@ class PhantomOptions(Options):
     noise: float = option(0.03, "Rician noise, as a share of the brightest tissue.")
     bias: float = option(0.2, "The range of the bias field: 0.2 runs from 0.9 to 1.1.")
     contrast: str = option("t1", "The contrast.", choices=("t1", "t2", "pd", "flair"))
-    scalp: bool = option(False, "Add a skull and a scalp.")
+    scalp: bool = option(False, "Make a whole head, with its skull and scalp.")
     seed: int = option(0, "The seed of the folds, the field and the noise.")
 
 
 @click.command(cls=Command)
 @options(PhantomOptions, Running, without=["resume", "jobs", "scheduler"])
 def phantom(**given: Any) -> None:
-    """Write a synthetic brain with its truth, ROIs and mask.
+    """Write a synthetic brain or head with its truth, structures, ROIs and mask.
 
-    The files are phantom.nii.gz, phantom_truth.nii.gz, phantom_rois.nii.gz and
-    phantom_mask.nii.gz.
+    The files are phantom.nii.gz, phantom_truth.nii.gz, phantom_structures.nii.gz,
+    phantom_rois.nii.gz and phantom_mask.nii.gz.
     """
     look, running = gather(given, PhantomOptions, Running)
     sizes = look.shape.replace("x", ",").split(",")
@@ -44,6 +44,9 @@ def phantom(**given: Any) -> None:
 
     folder = Path(running.folder).expanduser()
     made = make_phantom(**vars(look) | {"shape": [int(size) for size in sizes]})
-    files = {f"{each.name}.nii.gz": encode(each, labels=each is not made.image) for each in made}
+    files = {
+        f"{each.name}.nii.gz": encode(each, labels=each is not made.image)
+        for each in (*made, made.structures)
+    }
     write_new(folder, files, running.overwrite)
     notifier(running.quiet)(f"Wrote {folder / 'phantom*.nii.gz'}")

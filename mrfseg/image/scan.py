@@ -74,6 +74,14 @@ class Frame:
         return turned @ from_matvec(np.eye(3), [each.start for each in self.box])
 
     @property
+    def is_in_box(self) -> bool:
+        """Return whether the slice, if there is one, passes through the box."""
+        return (
+            not self.plane
+            or self.box[self.plane[0]].start <= self.plane[1] < self.box[self.plane[0]].stop
+        )
+
+    @property
     def window(self) -> Box:
         """Return the part of the box that is labelled."""
         if self.plane is None:
@@ -89,8 +97,12 @@ class Frame:
         """Return the output grid with `values` at the window's voxels `where`, else `rest`."""
         part = np.full(where.shape, rest, values.dtype)
         part[where] = values
+        return self.place(part, rest)
+
+    def place(self, part: NDArray[Any], rest: float = 0) -> Volume:
+        """Return the output grid with an array in the window, and `rest` around it."""
         output = self.output
-        volume = output.holding(np.zeros(output.grid, values.dtype, order="F"))
+        volume = output.holding(np.zeros(output.grid, part.dtype, order="F"))
         if rest:
             volume.data[...] = rest
         box = self.box if self.plane is None else _pin(self.box, self.plane[0], 0)

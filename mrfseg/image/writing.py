@@ -18,7 +18,7 @@ def encode(
     palette: Sequence[Sequence[int]] | None = None,
 ) -> bytes:
     """Return a ".nii.gz" or ".png" file. A PNG's `palette` has an RGB row for each label from 0."""
-    if labels:
+    if labels and volume.data.dtype != np.int16:  # an atlas may have numbers past 255
         volume = volume.holding(volume.data.astype(np.uint8, copy=False))
     return _png(volume, palette) if suffix == ".png" else _nifti(volume, labels)
 

@@ -186,6 +186,10 @@ def lowest(values: Any) -> Any:
     """Return the least of the lanes, which hold floats."""
 
 
+def summed(values: Any) -> Any:
+    """Return the sum of the lanes, which hold floats."""
+
+
 def where(flags: Any, a: Any, b: Any) -> Any:
     """Return `a` where `flags` is true and `b` elsewhere."""
 
@@ -206,6 +210,15 @@ def _lowest(builder: Any, kind: Lanes, values: Any) -> Any:
     return _call(builder, name, kind.vector.element, values, fastmath=("nnan", "nsz"))
 
 
+def _summed(builder: Any, kind: Lanes, values: Any) -> Any:
+    element, name = kind.vector.element, f"llvm.vector.reduce.fadd.v{kind.width}f32"
+    function = cgutils.get_or_insert_function(
+        builder.module, ir.FunctionType(element, [element, kind.vector]), name
+    )
+    return builder.call(function, [element(0), values], fastmath=_FAST)
+
+
+_define(summed, _summed, result=lambda _: _FLOAT, arity=1)
 _define(popcount, lambda builder, _, a: _count_bits(builder, a), least=_INT, arity=1)
 _define(count, _count, result=lambda _: types.int64, arity=1)
 _define(lowest, _lowest, result=lambda common: common.dtype, arity=1)

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg._arrays import Doubles, Floats
+from mrfseg._arrays import Bools, Doubles, Floats, Labels
+from mrfseg.anatomy.costs import agreeing
 from mrfseg.anatomy.labels import LAST_LABEL, LabelTable
 from mrfseg.errors import Flag, InputError
 from mrfseg.image.scores import Scores, score
 from mrfseg.image.volume import Volume
 from mrfseg.mrf.solving import Solution
-from mrfseg.pipeline.checks import check
-from mrfseg.pipeline.conform import Conformed, Lesion
+from mrfseg.pipeline.checks import check, quality
+from mrfseg.pipeline.cropping import Lesion, Located
 from mrfseg.pipeline.fit import Fitted
 from mrfseg.pipeline.solve import Solved
+from mrfseg.pipeline.structures import Anatomy, measure
 from mrfseg.settings.method import Settings
 from mrfseg.tissue.model import TissueModel
 
@@ -49,8 +51,10 @@ class Segmentation:
     settings: Settings  # with the solver, beta and neighbours that were used
     sample: tuple[Floats, NDArray[Any]]  # some sites' intensities, as classified, and their rows
     model: TissueModel | None = None  # none for regions without supervision
+    anatomy: Anatomy | None = None  # if an atlas labelled it
+    quality: dict[str, float | None] = field(default_factory=dict)
     # Further volumes on the same grid, each built when called: "pve_<class>",
-    # "posterior_<class>", "bias", "corrected", "edges".
+    # "posterior_<class>", "bias", "corrected", "brain", "edges".
     maps: dict[str, Callable[[], Volume]] = field(default_factory=dict)
     scores: Scores | None = None
     counts: dict[str, int] = field(default_factory=dict)  # sites, and voxels left out by cause
@@ -59,42 +63,56 @@ class Segmentation:
 
 def assemble(fitted: Fitted, solved: Solved) -> Segmentation:
     """Return the label map with its classes, scores and maps, and the flags of every stage."""
-    conformed, model, (_, fractions, values, maps) = fitted
-    flags = [*conformed.flags, *check(fitted, solved)]
-    result = paint(conformed, solved, values, model.means, model.stds, fractions)
-    per_site = maps | solved.maps
+    located, model, (_, fractions, values, gain), table = fitted
+    scan, paint_sites = located.scan, partial(located.frame.paint, located.scan.sites)
+    if not located.head:
+        anatomy, numbers = None, np.array(table.numbers, np.uint8)[solved.solution.labels]
+    else:
+        anatomy, numbers = measure(located, table, solved.solution.labels)
+        fractions = fractions if fractions is None else agreeing(fractions, numbers)
+    result = paint(located, solved, numbers, values, model.means, model.stds, fractions)
+
+    per_site = dict(solved.maps)
     if fractions is not None:
-        per_site |= {
-            f"pve_{label.name}": fractions[:, k] for k, label in enumerate(conformed.table)
-        }
-    painters: dict[str, Callable[[], Volume]] = {
-        name: partial(conformed.frame.paint, conformed.scan.sites, each, rest=name == "bias")
-        for name, each in per_site.items()
+        per_site |= {f"pve_{label.name}": fractions[:, k] for k, label in enumerate(located.table)}
+    maps: dict[str, Callable[[], Volume]] = {
+        name: partial(paint_sites, each) for name, each in per_site.items()
     }
-    return replace(result, model=model, maps=painters, flags=flags)
+
+    def corrected(where: Bools | bool) -> Volume:
+        return paint_sites(scan.at_sites(scan.values[0] / (1 if gain is None else gain)) * where)
+
+    maps["brain"] = lambda: corrected(numbers > 0)
+    if gain is not None:
+        maps |= {
+            "bias": lambda: paint_sites(scan.at_sites(gain), rest=1),
+            "corrected": lambda: corrected(True),
+        }
+    flags = [*located.flags, *check(fitted, solved, numbers)]
+    return replace(
+        result,
+        model=model,
+        maps=maps,
+        flags=flags,
+        anatomy=anatomy,
+        quality=quality(fitted, numbers),
+    )
 
 
 def paint(
-    conformed: Conformed,
+    located: Located,
     solved: Solved,
+    numbers: Labels,
     values: Floats,
     means: Doubles,
     stds: Doubles,
     fractions: Floats | None = None,
 ) -> Segmentation:
-    """Return the label map with its scores, and classes of these means and deviations."""
-    frame, sites, table, truth = (
-        conformed.frame,
-        conformed.scan.sites,
-        conformed.table,
-        conformed.truth,
-    )
-    rows, ml = solved.solution.labels, frame.image.voxel_ml
-    numbers = np.zeros(sites.shape, np.uint8)
-    numbers[sites] = np.array(table.numbers, np.uint8)[rows]
-    classes = []
+    """Return the map of the sites' label numbers, its scores, and classes of these moments."""
+    frame, sites, table, truth = located.frame, located.scan.sites, located.table, located.truth
+    ml, classes = frame.image.voxel_ml, []
     for k, label in enumerate(table):
-        voxels = int(np.count_nonzero(rows == k))
+        voxels = int(np.count_nonzero(numbers == label.number))
         share = (
             None
             if fractions is None or ml is None
@@ -104,12 +122,14 @@ def paint(
         classes.append(
             ClassSummary(label.number, label.name, mean, std, voxels, ml and voxels * ml, share)
         )
-    if conformed.lesion is not None:
+    box = np.zeros(sites.shape, np.uint8)
+    box[sites] = numbers
+    if located.lesion is not None:
         table = table.with_lesion()
-        classes.append(_lesion(conformed.lesion, table, ml))
-        numbers[conformed.lesion.where] = table[-1].number
-    labels = frame.paint(numbers != 0, numbers[numbers != 0])
-    stride = len(rows) // SAMPLE + 1
+        classes.append(_lesion(located.lesion, table, ml))
+        box[located.lesion.where] = table[-1].number
+    labels, shown = frame.place(box), np.arange(0, len(numbers), len(numbers) // SAMPLE + 1)
+    shown = shown[numbers[shown] > 0]
     return Segmentation(
         labels,
         frame.output,
@@ -117,10 +137,10 @@ def paint(
         classes,
         solved.solution,
         replace(solved.settings, solver=solved.solution.solver),
-        sample=(values[::stride].copy(), rows[::stride]),
-        scores=score(labels.data, truth.data, conformed.table.names) if truth else None,
-        counts=conformed.counts,
-        flags=conformed.flags,
+        sample=(values[shown], np.searchsorted(table.numbers, numbers[shown])),
+        scores=score(labels.data, truth.data, located.table.names) if truth else None,
+        counts=located.counts,
+        flags=located.flags,
     )
 
 

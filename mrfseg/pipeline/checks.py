@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mrfseg._arrays import Doubles, Labels
+from mrfseg.anatomy.head import Head
 from mrfseg.anatomy.labels import LabelTable
 from mrfseg.errors import Flag, InputError
 from mrfseg.image.filters import Grid
@@ -21,11 +22,11 @@ FAINT = 0.01  # the share of a bright tissue's level below which a voxel holds n
 HALO = 0.03  # tightly stripped scans have under half this share of faint voxels
 
 
-def check(fitted: Fitted, solved: Solved) -> list[Flag]:
+def check(fitted: Fitted, solved: Solved, numbers: Labels) -> list[Flag]:
     """Return the doubts about a labelling, or raise if it is impossible."""
-    conformed, rows = fitted.conformed, solved.solution.labels
-    scan, table, hints = conformed.scan, conformed.table, conformed.hints
-    counts = np.bincount(rows, minlength=len(table))
+    located, rows = fitted.located, solved.solution.labels
+    scan, table, hints = located.scan, located.table, located.hints
+    counts = np.array([np.count_nonzero(numbers == number) for number in table.numbers])
     flags = []
     for name in (label.name for label, count in zip(table, counts, strict=True) if not count):
         if "label" in solved.solution.parts:
@@ -44,7 +45,9 @@ def check(fitted: Fitted, solved: Solved) -> list[Flag]:
         extent = scan.sites.shape * scan.spacing
         if extent.min() > WHOLE * extent.max():
             flags += _odd_shares(counts / counts.sum())
-        if not conformed.masked:
+        if located.head:
+            return flags + list(_doubts_of(located.head))
+        if not located.masked:
             flags += _halo(scan)
         if hints.rois is None and not hints.priors and counts.all():
             flags += _wrong_contrast(scan, rows, solved.settings.contrast)
@@ -105,3 +108,22 @@ def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]
             "What is labelled WM lies nearer the surface than another tissue, so the scan may not "
             f"be {contrast.upper()}. Set --contrast to t1, t2, pd or flair to match it.",
         )
+
+
+def _doubts_of(head: Head) -> Iterator[Flag]:
+    if head.turned:
+        yield Flag(
+            "wrong-axes",
+            "The header's axes do not match the anatomy. The brain was found all the same, but "
+            "left and right are unknown and may be swapped.",
+        )
+
+
+def quality(fitted: Fitted, numbers: Labels) -> dict[str, float | None]:
+    """Return the measures of a scan's quality."""
+    model, head = fitted.model, fitted.located.head
+    found: dict[str, float | None] = dict.fromkeys(["snr", "cnr", "atlas_fit"])
+    if fitted.located.table.is_tissues and model.noise:
+        _, gm, wm = model.means[:, 0]
+        found |= {"snr": wm / model.noise, "cnr": abs(wm - gm) / model.noise}
+    return found | {"atlas_fit": head.fit if head else None}

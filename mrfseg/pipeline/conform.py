@@ -1,25 +1,14 @@
-"""Conform: from a subject's files to arrays on one grid, in RAS order."""
+"""Conform: a subject's files on one grid, and the classes that they name."""
 
-import math
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from mrfseg._arrays import Bools, Floats
 from mrfseg.anatomy.labels import LabelTable
-from mrfseg.errors import Flag, InputError
 from mrfseg.image import space
-from mrfseg.image.scan import Frame, Scan
-from mrfseg.image.values import as_intensities, as_labels, as_region
+from mrfseg.image.values import as_intensities
 from mrfseg.image.volume import Volume
-from mrfseg.jit.machine import check_memory
-from mrfseg.pipeline.classes import by_name, class_table, crop_priors, crop_rois, draw_rois
+from mrfseg.pipeline.classes import by_name, class_table, draw_rois
 from mrfseg.settings.method import Settings
-from mrfseg.tissue.classes import Hints
-
-_BYTES_PER_SITE = 100  # the least that any model and solver take
-_STRIPPED = 0.01  # an image with more zeros than this share of the mask was stripped more tightly
 
 
 @dataclass(frozen=True)
@@ -35,82 +24,22 @@ class Subject:
     truth: Volume | None = None
 
 
-class Lesion(NamedTuple):
-    """The excluded voxels among those that are labelled."""
+class Conformed(NamedTuple):
+    """A subject whose files all lie on the image's grid, and its classes."""
 
-    where: Bools  # in the scan's window
-    values: Floats  # (channels, voxels), the finite ones
-
-
-@dataclass(frozen=True)
-class Conformed:
-    """A scan, its classes, and what it takes to bring labels back to the image's grid."""
-
-    scan: Scan
-    frame: Frame
+    subject: Subject
+    layers: list[Volume]  # the image and its channels, as intensities
     table: LabelTable
-    hints: Hints
-    masked: bool  # whether the user gave the mask
-    lesion: Lesion | None
-    truth: Volume | None  # whole numbers, on the output's grid
-    counts: dict[str, int]
-    flags: list[Flag]
+    drawn: Volume | None  # 1 + the row of each voxel of the ROIs
 
 
-def conform(subject: Subject, settings: Settings, zeros: bool = False) -> Conformed:
-    """Match a subject's files, check them, and crop them to the mask.
-
-    With `zeros`, a voxel that is zero is part of the image, and no background.
-    """
+def conform(subject: Subject, settings: Settings) -> Conformed:
+    """Bring a subject's files onto one grid, and find which classes they name."""
     subject = _on_one_grid(subject)
     layers = [as_intensities(each) for each in (subject.image, *subject.channels)]
-    image = layers[0]
     drawn, table = (None, None) if subject.roi is None else draw_rois(subject.roi)
     count = settings.classes if isinstance(settings.classes, int) else None
-    table = class_table(table, by_name(subject.priors), count)
-    region, flags = _region(subject, layers, zeros or _zeros_are_drawn(image, drawn, table))
-    if not space.take_slice(image.holding(region), settings.plane).data.any():
-        raise _nothing_to_label(subject, settings.slice if region.any() else None)
-    frame = Frame.around(region, image, settings.plane)
-    mask = frame.crop(region)
-    sites = np.count_nonzero(mask[frame.window])
-    check_memory(f"{image.name}: labelling {sites:,} voxels", int(sites) * _BYTES_PER_SITE)
-
-    values, lesion = _values(layers, frame), None
-    usable = np.isfinite(values).all(axis=0)
-    non_finite = np.count_nonzero(mask & ~usable)
-    if subject.mask is None:  # the default mask has already left out the image's own
-        non_finite += region.size - np.count_nonzero(_finite(image))
-    if subject.exclude is not None:
-        excluded = frame.crop(as_region(subject.exclude)) & mask
-        measured = (excluded & usable)[frame.window]
-        lesion = Lesion(excluded[frame.window], values[:, *frame.window][:, measured])
-        usable &= ~excluded
-    mask &= usable
-    np.copyto(values, 0, where=~mask)
-    if not mask[frame.window].any():
-        raise InputError(
-            f"{image.name}: every voxel of the mask is excluded, NaN or infinite; "
-            "check the image and --exclude"
-        )
-    _check_contrast(layers, values, mask)
-
-    counts = {
-        "sites": int(np.count_nonzero(mask[frame.window])),
-        "non_finite": int(non_finite),
-        "excluded": 0 if lesion is None else int(np.count_nonzero(lesion.where)),
-    }
-    rois = None
-    if drawn is not None:
-        rois = crop_rois(drawn, table, frame, mask)
-        counts["roi_outside_mask"] = int(np.count_nonzero(drawn.data) - np.count_nonzero(rois))
-    maps = crop_priors(subject.priors, frame, mask)
-    priors = {row: maps[label.name] for row, label in enumerate(table) if label.name in maps}
-    scan = Scan(values, mask, space.ras_spacing(image), frame.window, frame.affine)
-    hints, masked = Hints(len(table), table.is_tissues, rois, priors), subject.mask is not None
-    truth = subject.truth and space.take_slice(subject.truth, frame.plane)
-    truth = truth and truth.holding(as_labels(truth))
-    return Conformed(scan, frame, table, hints, masked, lesion, truth, counts, flags)
+    return Conformed(subject, layers, class_table(table, by_name(subject.priors), count), drawn)
 
 
 def _on_one_grid(subject: Subject) -> Subject:
@@ -125,81 +54,3 @@ def _on_one_grid(subject: Subject) -> Subject:
 
     others = {role: bring(given) for role, given in vars(subject).items() if role != "image"}
     return replace(subject, **others)
-
-
-def _zeros_are_drawn(image: Volume, rois: Volume | None, table: LabelTable) -> bool:
-    """Return whether black is a colour like any other, or the ROIs make it a class of no tissue."""
-    if rois is None or image.data.ndim == 4:
-        return rois is not None
-    others = (row for row, label in enumerate(table, 1) if not label.tissue)
-    return any(not image.data[rois.data == row].any() for row in others)
-
-
-def _region(subject: Subject, layers: list[Volume], zeros: bool) -> tuple[Bools, list[Flag]]:
-    """Return the voxels to segment on the image's grid, lesions included."""
-    image, flags = layers[0], []
-    if subject.mask is not None:
-        region = as_region(subject.mask)
-        if not zeros and (count := _many(region & ~_non_zero(image), region)):
-            message = f"The image is zero in {count:,} voxels of the mask, which still get a label."
-            flags.append(Flag("loose-mask", message))
-    elif zeros:
-        region = _finite(image)
-    else:
-        region = _finite(image) & _non_zero(image)
-        for channel in layers[1:]:
-            blank = region & ~_non_zero(channel)
-            if count := _many(blank, region):
-                region &= ~blank
-                message = f"{count:,} voxels were left out because {channel.name} is zero there."
-                flags.append(Flag("channel-coverage", message))
-    return region if image.opaque is None else region & image.opaque, flags
-
-
-def _many(blank: Bools, region: Bools) -> int:
-    """Return the number of blank voxels if they are too many for noise, else 0."""
-    count = int(np.count_nonzero(blank))
-    return count if count > _STRIPPED * np.count_nonzero(region) else 0
-
-
-def _finite(volume: Volume) -> Bools:
-    finite = np.isfinite(volume.data)
-    return np.asarray(finite.all(axis=3)) if finite.ndim == 4 else finite
-
-
-def _non_zero(volume: Volume) -> Bools:
-    return np.asarray(volume.data.any(axis=3)) if volume.data.ndim == 4 else volume.data != 0
-
-
-def _nothing_to_label(subject: Subject, empty_slice: str | None) -> InputError:
-    if empty_slice:
-        return InputError(
-            f"{subject.image.name}: the mask is empty on slice {empty_slice}; choose another"
-        )
-    if subject.mask is not None:
-        return InputError(f"{subject.mask.name}: the mask is empty; give one that marks the brain")
-    return InputError(
-        f"{subject.image.name} is empty: every voxel is zero, NaN or transparent; check the file"
-    )
-
-
-def _values(layers: list[Volume], frame: Frame) -> Floats:
-    """Return a channel for each image, or for each band of a colour image."""
-    bands = [
-        band for layer in layers for band in np.moveaxis(layer.data.reshape(*layer.grid, -1), 3, 0)
-    ]
-    with np.errstate(over="ignore"):
-        return np.stack([frame.crop(band, np.float32) for band in bands])
-
-
-def _check_contrast(layers: list[Volume], values: Floats, mask: Bools) -> None:
-    ends = np.cumsum([math.prod(layer.data.shape[3:]) for layer in layers])
-    for layer, bands in zip(layers, np.split(values, ends[:-1]), strict=True):
-        first = bands.reshape(len(bands), -1)[:, mask.argmax()]
-        if not any(
-            (mask & (band != value)).any() for band, value in zip(bands, first, strict=True)
-        ):
-            raise InputError(
-                f"{layer.name} is constant ({first[0]:g}) inside the mask, so it has no classes; "
-                "check that it is the scan and not a mask"
-            )

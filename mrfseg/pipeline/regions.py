@@ -12,6 +12,7 @@ from mrfseg.image.volume import Volume
 from mrfseg.mrf.solving import Progress
 from mrfseg.pipeline.assemble import Segmentation, paint
 from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.pipeline.cropping import marked
 from mrfseg.pipeline.solve import Solved
 from mrfseg.regions.finding import find_regions
 from mrfseg.settings.method import Settings
@@ -25,14 +26,16 @@ def segment_regions(
         raise UsageError(
             "the label-cost model finds its own regions; leave out --prior or add --roi"
         )
-    conformed = conform(subject, settings, zeros=True)
-    scan = conformed.scan
+    located = marked(conform(subject, settings), settings, zeros=True)
+    scan = located.scan
     values = np.stack([scan.at_sites(channel) for channel in scan.values], axis=1)
-    kind = _kind(conformed.frame.image, scan, values)
+    kind = _kind(located.frame.image, scan, values)
     solved = Solved(*find_regions(scan, values, kind, settings, progress))
     means, stds = _moments(values, solved.solution.labels)
     table = LabelTable.of({number: f"region{number}" for number in range(1, len(means) + 1)})
-    return paint(replace(conformed, table=table), solved, values, means, stds)
+    return paint(
+        replace(located, table=table), solved, solved.solution.labels + 1, values, means, stds
+    )
 
 
 def _kind(image: Volume, scan: Scan, values: Floats) -> str:

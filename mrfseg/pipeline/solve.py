@@ -1,15 +1,19 @@
 """Solve: build the chosen energy over the class costs, and minimise it."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg._arrays import Bools
+from mrfseg._arrays import Bools, Floats
+from mrfseg.anatomy.labels import BACKGROUND, TISSUES, LabelTable
+from mrfseg.anatomy.model import pair_costs
 from mrfseg.mrf.compound import compound, edge_flags
 from mrfseg.mrf.lattice import Lattice, grid_lattice
 from mrfseg.mrf.pairwise import potts
 from mrfseg.mrf.solving import Progress, Solution, minimise
+from mrfseg.mrf.sparse import Candidates, contested
 from mrfseg.pipeline.fit import Fitted
 from mrfseg.regions.finding import label_classes
 from mrfseg.settings.method import Settings, SolverSettings
@@ -39,23 +43,58 @@ class Solved(NamedTuple):
 
 def solve(fitted: Fitted, settings: Settings, progress: Progress | None = None) -> Solved:
     """Label the sites with the model and solver of `settings`."""
-    energies = {"potts": _potts, "compound": _compound, "label-cost": _label_cost}
-    return energies[settings.model](fitted, settings, progress)
+    energy = {"potts": _potts, "compound": _compound, "label-cost": _label_cost}[settings.model]
+    candidates = fitted.evidence.costs
+    if not isinstance(candidates, Candidates):
+        return energy(fitted, candidates, settings, progress)
+    if energy is _potts and settings.solver != "mean-field":
+        return _structures(fitted, candidates, settings, progress)
+    # These need every label's cost at every site, so they choose among the tissues alone.
+    tissues = np.array(fitted.table.tissue_numbers, np.uint8)
+    costs = candidates._replace(labels=tissues[candidates.labels], among=len(TISSUES) + 1).dense()
+    solved = energy(
+        fitted._replace(table=LabelTable([BACKGROUND, *TISSUES])), costs, settings, progress
+    )
+    place = (tissues[candidates.labels] == solved.solution.labels[:, None]).argmax(axis=1)
+    rows = candidates.labels[np.arange(len(place)), place]
+    maps = {name: each for name, each in solved.maps.items() if BACKGROUND.name not in name}
+    return Solved(replace(solved.solution, labels=rows), solved.settings, maps)
 
 
-def _potts(fitted: Fitted, settings: Settings, progress: Progress | None) -> Solved:
-    scan = fitted.conformed.scan
+def _structures(
+    fitted: Fitted, candidates: Candidates, settings: Settings, progress: Progress | None
+) -> Solved:
+    """Minimise the data term plus the pair costs that the atlas has learnt."""
+    scan = fitted.located.scan
     grid = grid_lattice(scan.sites, settings.neighbours, scan.spacing)
     used: Any = settings.filled(beta=_beta(fitted, grid), neighbours=len(grid.weights))
-    solution = minimise(potts(fitted.evidence.costs, grid, used.beta), used, progress=progress)
+    assert fitted.located.head
+    share = float(grid.weights[grid.among(2 * grid.dimensions)].sum() / grid.weights.sum())
+    table = pair_costs(fitted.located.head.atlas, used.beta, share)
+    sites, model = contested(candidates, grid, table)
+    solution, rows = minimise(model, used, progress=progress), candidates.labels[:, 0].copy()
+    rows[sites] = solution.labels
+    data = candidates.data(rows)
+    return Solved(
+        replace(solution, labels=rows, parts={"data": data, "prior": solution.energy - data}), used
+    )
+
+
+def _potts(fitted: Fitted, costs: Floats, settings: Settings, progress: Progress | None) -> Solved:
+    scan = fitted.located.scan
+    grid = grid_lattice(scan.sites, settings.neighbours, scan.spacing)
+    used: Any = settings.filled(beta=_beta(fitted, grid), neighbours=len(grid.weights))
+    solution = minimise(potts(costs, grid, used.beta), used, progress=progress)
     if solution.posteriors is None:
         return Solved(solution, used)
-    names = (f"posterior_{label.name}" for label in fitted.conformed.table)
+    names = (f"posterior_{label.name}" for label in fitted.table)
     return Solved(solution, used, dict(zip(names, solution.posteriors.T, strict=True)))
 
 
-def _compound(fitted: Fitted, settings: Settings, progress: Progress | None) -> Solved:
-    scan, (costs, _, values, _) = fitted.conformed.scan, fitted.evidence
+def _compound(
+    fitted: Fitted, costs: Floats, settings: Settings, progress: Progress | None
+) -> Solved:
+    scan, values = fitted.located.scan, fitted.evidence.values
     faces = grid_lattice(scan.sites, None, scan.spacing)
     first = minimise(potts(costs, faces, _beta(fitted, faces)), SolverSettings()).labels
     differs = [(others >= 0) & (first[others] != first) for others in faces.neighbours.T]
@@ -78,8 +117,10 @@ def _compound(fitted: Fitted, settings: Settings, progress: Progress | None) -> 
     return Solved(solution, used, {"edges": edge_flags(model, solution.labels.astype(np.int32))})
 
 
-def _label_cost(fitted: Fitted, settings: Settings, progress: Progress | None) -> Solved:
-    scan, (costs, _, values, _) = fitted.conformed.scan, fitted.evidence
+def _label_cost(
+    fitted: Fitted, costs: Floats, settings: Settings, progress: Progress | None
+) -> Solved:
+    scan, values = fitted.located.scan, fitted.evidence.values
     return Solved(*label_classes(scan, values, costs, settings, progress))
 
 

@@ -15,7 +15,8 @@ from mrfseg.jit import threads
 from mrfseg.mrf.solving import Progress
 from mrfseg.pipeline.assemble import Segmentation, assemble
 from mrfseg.pipeline.conform import Subject, conform
-from mrfseg.pipeline.fit import Fitted, fit, locate
+from mrfseg.pipeline.fit import Fitted, fit
+from mrfseg.pipeline.locate import locate
 from mrfseg.pipeline.regions import segment_regions
 from mrfseg.pipeline.solve import solve
 from mrfseg.settings.method import Settings
@@ -39,7 +40,7 @@ def describe(subject: Subject, settings: Settings) -> Fitted:
 
 def label(fitted: Fitted, settings: Settings, progress: Progress | None = None) -> Segmentation:
     """Run the others."""
-    with _working_on(fitted.conformed.frame.image, settings):
+    with _working_on(fitted.located.frame.image, settings):
         solved = solve(fitted, settings, progress)
         return assemble(fitted, solved)
 

@@ -27,12 +27,17 @@ def record(
 ) -> Record:
     """Return all that is known about a result, in types that strict JSON can hold."""
     solution, scores, image = segmentation.solution, segmentation.scores, segmentation.image
+    anatomy, atlas = segmentation.anatomy, segmentation.settings.atlas
     return _plain(
         {
             "inputs": inputs,
             "outputs": outputs,
             "flags": [flag._asdict() for flag in segmentation.flags],
             "classes": [asdict(summary) for summary in segmentation.classes],
+            "atlas": {"auto": "built-in"}.get(atlas, atlas) if anatomy else "none",
+            "intracranial_ml": anatomy and anatomy.intracranial_ml,
+            "structures": [each._asdict() for each in anatomy.structures] if anatomy else [],
+            "quality": segmentation.quality,
             "scores": asdict(scores) if scores else None,
             "element": "pixel" if image.affine is None and 1 in image.grid else "voxel",
             "counts": segmentation.counts,
@@ -121,3 +126,31 @@ def error_rates(
 ) -> tuple[str, str]:
     """Return the error rate, and a remark that gives its other form."""
     return percent(tissue), f"of tissue {element}s; {percent(everywhere)} of all {element}s"
+
+
+def volume_rows(segmentation: Segmentation) -> list[dict[str, Any]]:
+    """Return a row for each class and structure, and for the skull's cavity if it was measured."""
+    anatomy = segmentation.anatomy
+    rows: list[tuple[Any, ...]] = [
+        (
+            "tissue",
+            each.label,
+            each.name,
+            label.tissue,
+            each.voxels,
+            each.volume_ml,
+            each.fraction_ml,
+        )
+        for each, label in zip(segmentation.classes, segmentation.table, strict=True)
+    ]
+    rows += [("structure", *each, None) for each in (anatomy.structures if anatomy else [])]
+    whole = anatomy and anatomy.intracranial_ml
+    rows += [("total", None, "intracranial", None, None, whole, None)] if whole else []
+    columns = ("kind", "label", "name", "tissue", "voxels", "volume_ml", "fraction_ml")
+    return [
+        {
+            key: round(x, 4) if isinstance(x, float) else x
+            for key, x in zip(columns, row, strict=True)
+        }
+        for row in rows
+    ]

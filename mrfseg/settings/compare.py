@@ -11,15 +11,16 @@ from mrfseg.settings.option import POSITIVE, Options, option
 PAPER_SOLVERS = ("icm", "expansion", "iceps")
 
 
-def _off(name: str) -> Any:
+def _off(name: str, default: Any = False) -> Any:
     declared = next(each for each in fields(Settings) if each.name == name)
-    return field(default=False, metadata=declared.metadata)
+    return field(default=default, metadata=declared.metadata)
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlainSettings(Settings):
     """Settings whose defaults are the ICEPS paper's: one Gaussian per class, and nothing more."""
 
+    atlas: str = _off("atlas", "none")
     denoise: bool = _off("denoise")
     bias: bool = _off("bias")
     partial_volume: bool = _off("partial_volume")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, get_origin
 
 from mrfseg.errors import UsageError
-from mrfseg.settings.method import Settings
+from mrfseg.settings.method import ATLASES, Settings
 from mrfseg.settings.option import Options, checked
 from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 
@@ -57,6 +57,8 @@ def _unknown(key: str, value: Any, names: list[str]) -> str:
 def _value(field: Field[Any], value: Any, folder: Path) -> Any:
     """Return a value in the form that the command line gives it."""
     path, named = field.metadata["path"], field.metadata["named"]
+    if field.name == "atlas" and str(value).lower() in ATLASES:
+        return checked(field, value)
     if isinstance(value, str) and field.metadata["choices"]:
         value = value.lower()
     if get_origin(field.type) is not tuple:

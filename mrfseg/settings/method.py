@@ -17,6 +17,7 @@ ADMITS = {
     "label-cost": ("expansion", "split", "iceps", "anneal", "icm"),
 }
 MODELS = tuple(ADMITS)
+ATLASES = ("auto", "none")
 WEIGHT = (0, 1e6)
 COMPOUND, LABEL_COST, ICEPS = ("model", "compound"), ("model", "label-cost"), ("solver", "iceps")
 
@@ -25,8 +26,16 @@ COMPOUND, LABEL_COST, ICEPS = ("model", "compound"), ("model", "label-cost"), ("
 class TissueSettings(Options):
     """How classes are found and described."""
 
+    atlas: str = option(
+        "auto",
+        "The built-in atlas, where it applies; none, for intensity alone; or a file of your own.",
+        metavar="auto|none|FILE",
+        path=True,
+    )
     contrast: str = option(
-        "t1", "The image's contrast, which names the classes.", choices=("t1", "t2", "pd", "flair")
+        "t1",
+        "The image's contrast, which names the classes if there is no atlas.",
+        choices=("t1", "t2", "pd", "flair"),
     )
     classes: int | str | None = option(
         None,
@@ -41,6 +50,10 @@ class TissueSettings(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not self.atlas:
+            raise UsageError("atlas must be auto, none or a file, and is empty")
+        if self.atlas.lower() in ATLASES:
+            object.__setattr__(self, "atlas", self.atlas.lower())
         if isinstance(self.classes, str) and self.classes != "auto":
             raise UsageError(f"classes must be a whole number or auto, not {self.classes!r}")
 

@@ -1,5 +1,6 @@
 """How an option is declared. The command line, TOML files and reports all derive from this."""
 
+import os
 import types
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
@@ -88,6 +89,7 @@ def checked(declared: Field[Any], value: Any) -> Any:
 
 
 def _convert(name: str, value: Any, admitted: tuple[Any, ...]) -> Any:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
     scalars = [kind for kind in admitted if kind in _ACCEPTS]
     for kind in scalars:
         if isinstance(value, _ACCEPTS[kind][0]) and isinstance(value, bool) == (kind is bool):

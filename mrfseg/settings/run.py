@@ -60,6 +60,7 @@ class Outputs(Options):
     write_fractions: bool = option(False, "Write the tissue fractions of a run with ROIs too.")
     write_bias: bool = option(False, "Write the bias field.")
     write_corrected: bool = option(False, "Write the image divided by the bias field.")
+    write_brain: bool = option(False, "Write that image with all but brain and CSF set to 0.")
     write_edges: bool = option(False, "Write the compound model's edge map.")
     write_colours: bool = option(False, "Write colour tables for ITK-SNAP, FSLeyes and Freeview.")
 

@@ -18,7 +18,7 @@ from mrfseg.jit.threads import parallel
 from mrfseg.report.pictures import thumbnail
 from mrfseg.report.records import Record, record
 from mrfseg.report.subject import page
-from mrfseg.settings.method import Settings
+from mrfseg.settings.method import ATLASES, Settings
 from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 from mrfseg.study.format1 import adopt_result
 from mrfseg.study.layouts import Layout, standard
@@ -91,6 +91,8 @@ def result_of(job: Job) -> Result:
     source = checksum(sources[0][2])
     sources.sort(key=lambda source: source[:2])  # classes are bound by name, channels by order
     settings = asdict(replace(job.settings, threads=None))
+    if job.settings.atlas not in ATLASES:
+        settings["atlas"] = contents(Path(job.settings.atlas))
     request = checksum([__version__, sources, settings, asdict(job.outputs)])
     upgrade = partial(adopt_result, job.entry, job.image, sources, job.settings, job.outputs)
     return Result(job.entry, job.image, source, request, job.running, job.protected, upgrade)

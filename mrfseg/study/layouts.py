@@ -11,7 +11,8 @@ import numpy as np
 from mrfseg.anatomy.labels import LESION
 from mrfseg.errors import InputError
 from mrfseg.image.writing import encode
-from mrfseg.report.text import colour_table
+from mrfseg.report.records import volume_rows
+from mrfseg.report.text import colour_table, tsv
 from mrfseg.settings.run import Outputs
 
 if TYPE_CHECKING:
@@ -46,9 +47,18 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
             if f"posterior_{summary.name}" in names:
                 names[f"posterior_{summary.name}"] = f"prob_{index}"
     makers |= {f"{ending}.nii.gz": map_maker(segmentation, name) for name, ending in names.items()}
+    tables = {"": segmentation.table}
+    if anatomy := segmentation.anatomy:
+        tables["structures_"] = anatomy.table
+        makers |= {
+            "structures.nii.gz": partial(encode, anatomy.labels, labels=True),
+            "intracranial.nii.gz": partial(encode, anatomy.intracranial, labels=True),
+            "volumes.tsv": tsv(volume_rows(segmentation)).encode,
+        }
     if outputs.write_colours:
         makers |= {
-            ending: colour_table(segmentation.table, viewer).encode
+            f"{kind}{ending}": colour_table(table, viewer).encode
+            for kind, table in tables.items()
             for viewer, ending in _COLOUR_TABLES.items()
         }
     return makers
@@ -56,7 +66,11 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
 
 def requested(segmentation: Segmentation, outputs: Outputs) -> list[str]:
     """Return the names of the maps that the user asked for."""
-    names = [name for name in ("bias", "corrected", "edges") if getattr(outputs, f"write_{name}")]
+    names = [
+        name
+        for name in ("bias", "corrected", "brain", "edges")
+        if getattr(outputs, f"write_{name}")
+    ]
     for name in names:
         if name not in segmentation.maps:
             raise InputError(f"these settings make no {name} map; leave out --write-{name}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from mrfseg.errors import Flag, UsageError
 from mrfseg.image.names import absolute, stem
-from mrfseg.settings.method import Settings
+from mrfseg.settings.method import ATLASES, Settings
 from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 from mrfseg.study.executor import threads_each
 from mrfseg.study.job import Job
@@ -35,6 +35,8 @@ def plan(
     images = [image for image in images if not _is_output(absolute(image))] or images
     _check(len(images), inputs, settings, outputs)
     settings = replace(settings, threads=threads_each(running, settings.threads, len(images)))
+    if settings.atlas not in ATLASES:
+        settings = replace(settings, atlas=str(absolute(settings.atlas)))
     if not inputs.roi:
         outputs = replace(outputs, write_fractions=True)
     folders = [output_folder(running, image) for image in images]

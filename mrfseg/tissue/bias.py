@@ -1,5 +1,6 @@
 """A smooth multiplicative bias field: the exponential of a polynomial in x, y and z."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,7 +20,7 @@ CURVATURE_POINTS = 4_000  # this many suffice to scale a step
 class Basis:
     """Products of Legendre polynomials on a grid, each scaled to its expected size."""
 
-    def __init__(self, shape: tuple[int, ...], spacing: Doubles, points: Ints, order: int) -> None:
+    def __init__(self, shape: Sequence[int], spacing: Doubles, points: Ints, order: int) -> None:
         """Evaluate the terms of degree up to `order` at `points`, (axes, samples) indices."""
         degrees = np.indices([min(size, order + 1) for size in shape]).reshape(3, -1)
         self.terms = degrees[:, degrees.sum(axis=0) <= order][:, 1:]
@@ -50,6 +51,14 @@ class Field:
         """Return a gain of 1, under a loose prior."""
         return cls(basis, np.zeros(len(basis.design)), np.full(len(basis.design), LOOSE))
 
+    @classmethod
+    def through(cls, basis: Basis, gains: Floats) -> Self:
+        """Return the field nearest to these gains at the points, up to a factor."""
+        flat = cls.flat(basis)
+        return replace(
+            flat.stepped(1e2 * np.log(gains), np.full(len(gains), 1e2)), variances=flat.variances
+        )
+
     def stepped(self, gradient: Doubles, hessian: Doubles) -> Self:
         """Return the field after one Newton step.
 
@@ -75,14 +84,28 @@ class Field:
         """Return the gain at the basis's points."""
         return _gain(self.coefficients.astype(np.float32) @ self.basis.design)
 
+    def at(self, points: Ints) -> Floats:
+        """Return the gain at other indices, (axes, points)."""
+        x, y, z = (
+            axis.take(index, axis=0) for axis, index in zip(self.basis.axes, points, strict=True)
+        )
+        tensor = self._tensor()
+        rest = (x @ tensor.reshape(len(tensor), -1)).reshape(len(x), *tensor.shape[1:])
+        return _gain(np.einsum("pk,pk->p", np.einsum("pjk,pj->pk", rest, y), z))
+
     def on_grid(self) -> Floats:
-        """Return the field over the whole grid."""
-        field = np.zeros([axis.shape[1] for axis in self.basis.axes], np.float32)
-        field[*self.basis.terms] = self.coefficients * AMPLITUDE / DECAY
-        field[0, 0, 0] = -self.coefficients @ self.basis.centre
+        """Return the gain over the whole grid."""
+        field = self._tensor()
         for axis in self.basis.axes:
             field = np.tensordot(field, axis, (0, 1))
         return _gain(field)
+
+    def _tensor(self) -> Floats:
+        """Return the coefficients by their degree along each axis."""
+        tensor = np.zeros([axis.shape[1] for axis in self.basis.axes], np.float32)
+        tensor[*self.basis.terms] = self.coefficients * AMPLITUDE / DECAY
+        tensor[0, 0, 0] = -self.coefficients @ self.basis.centre
+        return tensor
 
 
 def _gain(logarithm: Floats) -> Floats:

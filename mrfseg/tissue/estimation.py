@@ -55,18 +55,21 @@ class Estimator:
     tissues: bool
     partial_volume: bool
     robust: bool
+    rounds: int = ROUNDS
 
-    def best(self, starts: list[Doubles]) -> Estimate:
+    def best(self, starts: list[Doubles], fields: tuple[Field, ...] = ()) -> Estimate:
         """Return where the first set of means leads, unless another soon proves clearly better."""
-        first, *others = (self._advance(self._start(means), range(PILOT)) for means in starts)
+        first, *others = (
+            self._advance(self._start(means, fields), range(PILOT)) for means in starts
+        )
         rivals = [each for each in others if each.likelihood > first.likelihood + BETTER]
         best = max(rivals, key=lambda each: each.likelihood, default=first)
-        return self._advance(best, range(PILOT, ROUNDS))
+        return self._advance(best, range(PILOT, self.rounds))
 
-    def _start(self, means: Doubles) -> Estimate:
+    def _start(self, means: Doubles, fields: tuple[Field, ...]) -> Estimate:
         wide = np.tile(np.diag((self.spread / 8) ** 2), (len(means), 1, 1))
         pairs = touching(means, self.tissues) if self.partial_volume else []
-        fields = (Field.flat(self.basis),) * len(self.spread) if self.basis else ()
+        fields += (Field.flat(self.basis),) * (len(self.spread) - len(fields)) if self.basis else ()
         return Estimate(Mixture.even(means, wide, pairs, self.noise), fields)
 
     def _advance(self, estimate: Estimate, rounds: range) -> Estimate:

@@ -1,16 +1,16 @@
 """Fitting a tissue model to a scan, and what the model then says of each site."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mrfseg._arrays import Doubles, Floats, Ints, Labels
+from mrfseg._arrays import Bools, Doubles, Floats, Ints, Labels
 from mrfseg.image.filters import MARGIN, Grid
 from mrfseg.image.scan import Scan
+from mrfseg.mrf.sparse import Candidates
 from mrfseg.settings.method import TissueSettings
 from mrfseg.tissue.bias import Basis, Field
 from mrfseg.tissue.classes import (
@@ -60,65 +60,100 @@ class TissueModel:
 class Evidence(NamedTuple):
     """What a tissue model says of each site."""
 
-    costs: Floats  # (sites, classes), nats
+    costs: Floats | Candidates  # (sites, classes), or the few that an atlas leaves; nats
     fractions: Floats | None  # (sites, classes): each class's share
     values: Floats  # (sites, channels): the intensities that the classes describe
-    maps: dict[str, Floats]  # "bias" and "corrected"
+    gain: Floats | None  # (x, y, z): the first channel's bias field
+
+
+class Denoised(NamedTuple):
+    """A scan on the standard scale, with less noise."""
+
+    values: Floats  # (channels, x, y, z)
+    scale: Scale
+    points: Ints  # (axes, samples): the voxels that stand for all
+    grid: Grid  # of the part that is filtered
+    part: tuple[slice, ...]
+
+    def filtered(self, stage: Callable[[Grid, Floats, Doubles, Doubles], Floats]) -> Self:
+        """Return the values after `denoise` or `sharpen`. These are used up."""
+        padded = self.grid.pad(self.values[:, *self.part])
+        result = stage(self.grid, padded, self.scale.noise, self.scale.spread)
+        self.values[:, *self.part] = self.grid.crop(result)
+        return self
+
+    def slopes(self) -> Floats:
+        """Return the first channel's edge strength."""
+        return self.grid.crop(self.grid.slope(self.grid.pad(self.values[0])))
+
+    def corrected(self, fields: Sequence[Field]) -> tuple[Self, Floats | None]:
+        """Return the values over their fields, and the first of those. These are used up."""
+        gains = [field.on_grid() for field in fields]
+        for channel, gain in zip(self.values, gains, strict=False):
+            channel /= gain
+        return self, gains[0] if gains else None
+
+
+def denoised(
+    scan: Scan, settings: TissueSettings, size: int, near: tuple[slice, ...] = Scan.window
+) -> Denoised:
+    """Return a scan filtered in and around the slices `near`, with about `size` samples."""
+    points, part = sample(scan.mask, size), _around(near, scan.mask.shape)
+    images = Denoised(
+        *standardise(scan, points, settings.robust),
+        points,
+        Grid(scan.mask[part], scan.spacing),
+        part,
+    )
+    return images.filtered(denoise) if settings.denoise else images
 
 
 def fit_tissues(scan: Scan, hints: Hints, settings: TissueSettings) -> tuple[TissueModel, Evidence]:
     """Denoise a scan, find its classes and its bias field, and price each class at each site."""
     drawn = hints.rois is not None
     size, degree = QUICK if drawn and scan.is_cut else THOROUGH
-    points = sample(scan.mask, size)
-    values, scale = standardise(scan, points, settings.robust)
+    # ROIs describe their classes as they are, so only the slices near the sites need filters.
+    images = denoised(scan, settings, size, scan.window if drawn else Scan.window)
+    scale, points = images.scale, images.points
+    grades = np.zeros(scan.mask.shape, np.uint8)
     if not drawn:
         require_values(scan, points, hints.classes)
-    # ROIs describe their classes as they are, so only the slices near the sites need filters.
-    part = _around(scan.window if drawn else Scan.window, scan.mask.shape)
-    grid = Grid(scan.mask[part], scan.spacing)
+        slopes = images.slopes()
+        grades = grade(slopes, slopes[*points], images.grid.surface())
 
-    def apply(stage: Callable[[Grid, Floats, Doubles, Doubles], Floats]) -> None:
-        padded = grid.pad(values[:, *part])
-        values[:, *part] = grid.crop(stage(grid, padded, scale.noise, scale.spread))
-
-    if settings.denoise:
-        apply(denoise)
-    grades = np.zeros(scan.mask.shape, np.uint8) if drawn else _grades(grid, values[0], points)
-    gather = partial(_gather, values, grades, hints)
-
-    maps, fields = {}, tuple[Field, ...]()
+    fields = tuple[Field, ...]()
     if settings.bias or not drawn:
         basis = Basis(scan.mask.shape, scan.spacing, points, degree) if settings.bias else None
-        voxels = gather(lambda each: each[*points])
+        voxels = _gather(images.values, grades, hints, lambda each: each[*points])
         if hints.rois is None:
             candidates = starts(voxels, hints.classes, settings.contrast if hints.tissues else None)
         else:
-            candidates = [describe_rois(values, hints.rois, settings.robust)[0]]
+            candidates = [describe_rois(images.values, hints.rois, settings.robust)[0]]
         options = (hints.tissues, settings.partial_volume, settings.robust)
-        estimator = Estimator(voxels, basis, scale.spread, scale.noise, *options)
-        mixture, fields, _ = estimator.best(candidates)
-    for channel, field in enumerate(fields):
-        gain = field.on_grid()
-        values[channel] /= gain
-        if channel == 0:
-            bias = scan.at_sites(gain)
-            maps = {"bias": bias, "corrected": scan.at_sites(scan.values[0]) / bias}
+        mixture, fields, _ = Estimator(voxels, basis, scale.spread, scale.noise, *options).best(
+            candidates
+        )
+    images, gain = images.corrected(fields)
     if drawn:
-        mixture = _from_rois(values, scale, hints, settings)
+        mixture = _from_rois(images.values, scale, hints, settings)
     if settings.denoise:
-        apply(sharpen)  # only now, as its overshoot would push the class means apart
+        images = images.filtered(sharpen)  # only now, as its overshoot would part the class means
 
-    sites = gather(scan.at_sites)
+    sites = _gather(images.values, grades, hints, scan.at_sites)
     fractions, beta = None, None
     if len(mixture.partials):
         costs, fractions = partial_volume_costs(mixture, sites)
-        beta = round(BETA[settings.denoise] * float(np.min(scale.noise / scale.spread)), 3)
+        beta = beta_for(scale, settings)
     else:
         costs = pure_costs(mixture, sites, settings.robust)
     costs += np.float32(np.log(scale.unit).sum())
-    evidence = Evidence(costs, fractions, scale.restore(sites.values.T), maps)
+    evidence = Evidence(costs, fractions, scale.restore(sites.values.T), gain)
     return TissueModel(scale, mixture, fields, beta), evidence
+
+
+def beta_for(scale: Scale, settings: TissueSettings) -> float:
+    """Return the Potts weight between tissues that suits a scan's noise."""
+    return round(BETA[settings.denoise] * float(np.min(scale.noise / scale.spread)), 3)
 
 
 def _gather(
@@ -128,13 +163,12 @@ def _gather(
     return Voxels(np.array([pick(each) for each in values]), pick(grades), priors)
 
 
-def _grades(grid: Grid, image: Floats, points: Ints) -> Labels:
-    """Return each voxel's quartile of edge strength, or one grade more on the surface."""
-    slope = grid.crop(grid.slope(grid.pad(image)))
-    grades = np.zeros(slope.shape, np.uint8)
-    for bound in np.quantile(slope[*points], np.arange(1, GRADES - 1) / (GRADES - 1)):
-        grades += slope > np.float32(bound)
-    grades[grid.surface()] = GRADES - 1
+def grade(slopes: Floats, sampled: Floats, surface: Bools) -> Labels:
+    """Return each voxel's quartile among the `sampled` slopes, or one more on the surface."""
+    grades = np.zeros(slopes.shape, np.uint8)
+    for bound in np.quantile(sampled, np.arange(1, GRADES - 1) / (GRADES - 1)):
+        grades += slopes > np.float32(bound)
+    grades[surface] = GRADES - 1
     return grades
 
 

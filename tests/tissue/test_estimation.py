@@ -16,7 +16,7 @@ def test_tissues_keep_their_names_in_every_contrast(contrast):
     phantom = brain(contrast=contrast)
     scan = scan_of(phantom.image.data)
     fit = fit_of(scan, contrast=contrast)
-    assert fit.conformed.table.names == {1: "CSF", 2: "GM", 3: "WM"}
+    assert fit.located.table.names == {1: "CSF", 2: "GM", 3: "WM"}
     assert fit.model.means[:, 0] == pytest.approx(LEVELS[contrast][:3], abs=60)
     assert np.mean(fit.evidence.costs.argmin(axis=1) + 1 != TRUTH[scan.mask]) < 0.1
 
@@ -74,7 +74,7 @@ def test_a_full_set_of_priors_names_the_classes_and_a_stray_one_is_refused():
     scan = scan_of(IMAGE, priors={"bright": np.float32(TRUTH == 3), "dim": np.float32(TRUTH < 3)})
     fit = fit_of(scan, classes=2)
     assert (
-        fit.conformed.table.names == {1: "bright", 2: "dim"}
+        fit.located.table.names == {1: "bright", 2: "dim"}
         and fit.model.means[0] > fit.model.means[1]
     )
     with pytest.raises(InputError, match="prior bright is for none of the classes"):
@@ -92,7 +92,7 @@ def test_bands_are_found_whatever_their_number_and_shares(shape, noise, widths):
     scan = scan_of(np.random.default_rng(0).normal(20 + 40 * truth, noise))
     fit = fit_of(scan, classes=len(widths))
     assert np.mean(fit.evidence.costs.argmin(axis=1) + 1 != truth.ravel()) < 0.002
-    assert (fit.conformed.table.names[1] == "CSF") == (len(widths) == 3)
+    assert (fit.located.table.names[1] == "CSF") == (len(widths) == 3)
 
 
 def test_a_picture_of_one_slice():

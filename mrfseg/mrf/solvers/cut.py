@@ -82,7 +82,7 @@ def pair_terms(
     a, b = move.first[site], move.second[site]
     c, d = move.first[other], move.second[other]
     with_first, with_second = table[b, c] - table[a, c], table[b, d] - table[a, d]
-    return half * (with_first + with_second), half * (with_first - with_second)
+    return half * (with_first + with_second), half * (with_first - with_second) * np.float32(c != d)
 
 
 @inline

@@ -66,7 +66,7 @@ def _run_problem(
     for name, settings in variants.items():
         for repeat in range(repeats if settings.solver in STOCHASTIC else 1):
             result = stages.label(fitted, replace(settings, seed=settings.seed + repeat))
-            truth, solution = fitted.conformed.truth, result.solution
+            truth, solution = fitted.located.truth, result.solution
             assert result.scores and truth
             wrong = np.isin(truth.data, result.table.numbers, kind="sort")
             wrong &= result.labels.data != truth.data
