@@ -5,9 +5,7 @@ python -m benchmarks.accuracy [brainweb] [fields] [channels] [ibsr] [ants_accura
 Every tool's mask is the non-zero voxels. The last two sections need ANTs on the PATH.
 """
 
-import os
 import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -16,19 +14,18 @@ import nibabel
 import numpy as np
 
 import mrfseg
-from benchmarks.common import data_folder, labelled_scans, print_table, run_sections
+from benchmarks.common import (
+    THREADS,
+    data_folder,
+    labelled_scans,
+    measure,
+    print_table,
+    run_sections,
+)
 
-THREADS = "2"
 N4 = "N4BiasFieldCorrection -d 3 -i t1.nii.gz -x mask.nii.gz -s 4 -b [200] -c [50x50x50x50,1e-7] -o n4.nii.gz"  # noqa: E501
 ATROPOS = "Atropos -d 3 -a n4.nii.gz -x mask.nii.gz -i KMeans[3] -m [0.2,1x1x1] -c [5,0] -r 0 -o ants.nii.gz"  # noqa: E501
 OURS = ["-m", "mrfseg", "segment", "t1.nii.gz", "-o", ".", "--overwrite", "--quiet"]
-# A child's peak memory starts from its parent's, so a small process launches what is measured.
-LAUNCHER = """
-import resource, subprocess, sys, time
-began = time.perf_counter()
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
-"""
 FIELDS = {  # over coordinates that run from -1 to 1 across the brain
     "Ramp": lambda x, y, z: x + y + z,
     "Bowl": lambda x, y, z: x**2 + y**2 + z**2,
@@ -121,15 +118,6 @@ def stage(case, folder):
     image.to_filename(Path(folder, "t1.nii.gz"))
     mask = nibabel.Nifti1Image(np.uint8(image.get_fdata() != 0), None, image.header)
     mask.to_filename(Path(folder, "mask.nii.gz"))
-
-
-def measure(folder, *commands):
-    """Run commands in turn. Return their wall time and the largest one's peak memory in MB."""
-    environment = os.environ | {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": THREADS}
-    launches = ([sys.executable, "-c", LAUNCHER, *command] for command in commands)
-    outputs = (subprocess.check_output(each, cwd=folder, env=environment) for each in launches)
-    seconds, kilobytes = np.array([output.split() for output in outputs], float).T
-    return seconds.sum(), kilobytes.max() / 1024
 
 
 def ants_accuracy():

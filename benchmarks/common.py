@@ -1,8 +1,11 @@
 """What the benchmarks share: the scans, timing and tables."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
+
+import numpy as np
 
 from mrfseg.image.names import stem
 from mrfseg.mrf.lattice import grid_lattice
@@ -15,6 +18,14 @@ from mrfseg.study.compare.cases import find_cases
 from mrfseg.study.compare.runs import load_case
 
 CONFIGS = Path(__file__).parents[1] / "configs"
+THREADS = "2"
+# A child's peak memory starts from its parent's, so a small process launches what is measured.
+LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def data_folder():
@@ -58,8 +69,17 @@ def print_table(title, header, rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def run_sections(*sections):
-    """Run the sections named on the command line, or all of them."""
-    named = {section.__name__: section for section in sections}
-    for name in sys.argv[1:] or named:
+def run_sections(*sections, asked=()):
+    """Run the sections named on the command line, or all but those that must be `asked` for."""
+    named = {section.__name__: section for section in (*sections, *asked)}
+    for name in sys.argv[1:] or [section.__name__ for section in sections]:
         named[name]()
+
+
+def measure(folder, *commands):
+    """Run commands in turn. Return their wall time and the largest one's peak memory in MB."""
+    environment = os.environ | {"ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS": THREADS}
+    launches = ([sys.executable, "-c", LAUNCHER, *command] for command in commands)
+    outputs = (subprocess.check_output(each, cwd=folder, env=environment) for each in launches)
+    seconds, kilobytes = np.array([output.split() for output in outputs], float).T
+    return seconds.sum(), kilobytes.max() / 1024

@@ -1,6 +1,7 @@
 """Finding the brain in a volume with an atlas, and telling whether it is a brain MRI at all."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,9 +20,17 @@ SIZES = (0.5, 1.3)  # of a brain, in length over the atlas's: from a newborn's t
 LEAST_COVERAGE = 0.25  # of the brain; less is too little to find it by
 LEAST_FIT = 0.1  # nats; see docs/atlas.md
 FAINT = 0.04  # of the brain's level: below it lie the ripples that resampling leaves around a brain
-TIGHT = 0.9  # a scan is tightly stripped if this share of what surrounds the brain is blank
-STRIPPED = 0.5  # and stripped, perhaps loosely, if this share is
+STRIPPED = 0.5  # a scan is stripped if this share of what surrounds the brain is blank
+TIGHT = 0.02  # and tightly so if what is left there is less than this share of the cavity
 CUT_OFF = 0.99  # a head with less of its cavity in view has no intracranial volume
+
+
+class Stripping(NamedTuple):
+    """What a skull-stripping program did to a scan."""
+
+    done: bool  # most of the skull and scalp are gone
+    tight: bool  # and nothing is left but brain and CSF
+    faint: float  # intensities up to this are blank
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +44,7 @@ class Head:
     turned: bool  # whether the header's axes are wrong
     fit: float  # what the atlas tells of the intensities inside the skull, in nats for each voxel
     coverage: float  # the share of the cavity that is in view
-    blank: float  # the share of the cavity's surroundings that holds no signal
-    faint: float  # intensities up to this are blank
+    stripping: Stripping
 
     @property
     def warp(self) -> Warp:
@@ -44,19 +52,9 @@ class Head:
         return self.registration.warp.shifted([each.start for each in self.box])
 
     @property
-    def is_tight(self) -> bool:
-        """Return whether stripping has left nothing but brain and CSF."""
-        return self.blank > TIGHT
-
-    @property
-    def is_stripped(self) -> bool:
-        """Return whether most of the skull and scalp are gone."""
-        return self.blank > STRIPPED
-
-    @property
     def is_whole(self) -> bool:
         """Return whether the scan shows all of the skull's cavity, and the skull."""
-        return not self.is_stripped and self.coverage > CUT_OFF
+        return not self.stripping.done and self.coverage > CUT_OFF
 
     def gain(self, points: Floats) -> Floats:
         """Return the rough bias field at indices of the box."""
@@ -76,42 +74,33 @@ def find_head(atlas: Atlas, target: Target) -> Head:
     brain, held = inside > CERTAIN // 2, ((points >= 0) & (points < target.image.shape)).all(axis=1)
     if not raw[brain].any():
         raise Misfit("there is no signal where the brain would be")
-    level = float(np.quantile(np.abs(raw[brain]), 0.75))
     _refuse_labels(target, points[brain & held & (raw != 0)])
-
-    around = raw[inside == 0]
-    blank = float(np.mean(np.abs(around) < FAINT * level)) if len(around) else 0.0
-    ripples = blank > STRIPPED and np.mean((around != 0) & (np.abs(around) < FAINT * level)) > 0.1
-    coverage = _coverage(atlas, registration.warp, target)
-    fit = _information(atlas, places[brain & (values > 0)], values[brain & (values > 0)])
-    if coverage < LEAST_COVERAGE:
+    if (coverage := _coverage(atlas, registration.warp, target)) < LEAST_COVERAGE:
         raise Misfit(f"only {coverage:.0%} of a brain is in view")
-    if fit < LEAST_FIT:
-        raise Misfit(
-            f"it explains {fit:.2f} nats of each voxel, and over {LEAST_FIT} in a brain MRI"
-        )
+    seen = brain & (values > 0)
+    if (fit := _information(atlas, places[seen], values[seen])) < LEAST_FIT:
+        raise Misfit(f"it explains {fit:.2f} nats of a voxel, and over {LEAST_FIT} in a brain MRI")
     _refuse_bright_skull(atlas, registration, inside)
 
-    extent = points[(inside > 0) | ((np.abs(raw) > FAINT * level) & (blank > TIGHT))]
+    stripping = _stripping(np.abs(raw), inside)
+    extent = points[(inside > 0) | ((np.abs(raw) > stripping.faint) & stripping.tight)]
     room = np.ceil(3 * atlas.voxel / target.spacing)
-    low, high = (
-        np.maximum(extent.min(axis=0) - room, 0),
-        np.minimum(extent.max(axis=0) + room + 1, target.image.shape),
-    )
-    x, y, z = (slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
-    probability = inside_probability(
-        atlas, registration.warp.shifted(low), tuple((high - low).astype(int))
-    )
-    return Head(
-        atlas,
-        registration,
-        (x, y, z),
-        probability,
-        turned,
-        fit,
-        coverage,
-        blank,
-        FAINT * level * ripples,
+    low = np.maximum(extent.min(axis=0) - room, 0).astype(int)
+    high = np.minimum(extent.max(axis=0) + room + 1, target.image.shape).astype(int)
+    x, y, z = map(slice, low.tolist(), high.tolist())
+    probability = inside_probability(atlas, registration.warp.shifted(low), tuple(high - low))
+    return Head(atlas, registration, (x, y, z), probability, turned, fit, coverage, stripping)
+
+
+def _stripping(sizes: Floats, inside: Labels) -> Stripping:
+    """Judge from a sample's absolute intensities, and its probabilities of brain or CSF."""
+    brain, around = inside > CERTAIN // 2, sizes[inside == 0]
+    faint = FAINT * float(np.quantile(sizes[brain], 0.75))
+    if not len(around) or np.mean(around < faint) < STRIPPED:
+        return Stripping(False, False, 0)
+    left = np.count_nonzero((sizes > faint) & (inside < CERTAIN // 10)) / np.count_nonzero(brain)
+    return Stripping(
+        True, bool(left < TIGHT), faint * bool(np.mean((around > 0) & (around < faint)) > 0.1)
     )
 
 

@@ -11,13 +11,14 @@ from mrfseg.anatomy.head import Head
 from mrfseg.anatomy.labels import TISSUES
 from mrfseg.anatomy.levels import class_levels
 from mrfseg.anatomy.likelihood import priors_at
+from mrfseg.anatomy.registration import FIELD_DEGREE
 from mrfseg.anatomy.target import Misfit
 from mrfseg.image.scan import Scan
 from mrfseg.settings.method import TissueSettings
 from mrfseg.tissue.bias import Basis, Field
 from mrfseg.tissue.classes import starts
 from mrfseg.tissue.denoising import sharpen
-from mrfseg.tissue.estimation import Estimate, Estimator
+from mrfseg.tissue.estimation import TRUST, Estimate, Estimator
 from mrfseg.tissue.mixture import Voxels
 from mrfseg.tissue.model import THOROUGH, Denoised, Evidence, TissueModel, beta_for, denoised, grade
 from mrfseg.tissue.scale import sample
@@ -35,11 +36,16 @@ def fit_structures(
 ) -> tuple[TissueModel, Evidence]:
     """Denoise a scan, find its bias field and levels, and price the structures at each site."""
     atlas, warp, structures = head.atlas, head.warp, head.atlas.structures
-    images = denoised(scan, settings, THOROUGH[0])
+    # The registration's rough field goes first, so that a strong one sways no filter.
+    rough = _rough_field(scan, head) if settings.bias else np.ones(scan.mask.shape, np.float32)
+    level = scan.values.copy()
+    level[0] /= rough
+    images = denoised(replace(scan, values=level), settings, THOROUGH[0])
     slopes, points = images.slopes(), sample(scan.mask, LEVEL_SAMPLES)
+    images.values[0] *= rough
     mixture, fields, _ = _estimate(scan, head, images, slopes, settings)
     images, gain = images.corrected(fields)
-    flatness = slopes[*points] / (1 if gain is None else gain[*points] ** 2)
+    flatness = slopes[*points]
     levels = class_levels(
         atlas,
         warp.places(_as_points(points)),
@@ -52,13 +58,13 @@ def fit_structures(
 
     fitted = head.registration
     held = (
-        (np.abs(fitted.sample.values) > head.faint)
+        (np.abs(fitted.sample.values) > head.stripping.faint)
         @ fitted.posteriors
         / (fitted.posteriors.sum(axis=0) + 1e-3)
     )
     noise = mixture.covariances[np.linalg.slogdet(mixture.covariances)[1].argmin()]
     noise = noise + np.diag((images.scale.noise / 2) ** 2 + (images.scale.spread / 50) ** 2)
-    classes = describe(atlas, levels, noise, held, head.is_tight, settings.partial_volume)
+    classes = describe(atlas, levels, noise, held, head.stripping.tight, settings.partial_volume)
     values = np.array([scan.at_sites(channel) for channel in images.values])
     indices = np.argwhere(scan.sites).astype(np.int32, order="C")
     indices += np.array([each.start or 0 for each in scan.window], np.int32)
@@ -95,7 +101,9 @@ def _estimate(
         basis = Basis(scan.mask.shape, scan.spacing * atlas.to_adult, points, THOROUGH[1])
         fields = (Field.through(basis, head.gain(_as_points(points))),)
         values[0] /= fields[0].at_points()
-    options = (True, settings.partial_volume, settings.robust, ROUNDS)
+    # Large voxels leave no pure WM near the surface, where a coil's field is steepest.
+    grey = float(np.clip(np.prod(scan.spacing * atlas.to_adult) * TRUST[2], TRUST[2], 1))
+    options = (True, settings.partial_volume, settings.robust, ROUNDS, (0, TRUST[1], grey))
     estimator = Estimator(voxels, basis, images.scale.spread, images.scale.noise, *options)
     return estimator.best(starts(voxels._replace(values=values), 3, None), fields)
 
@@ -118,3 +126,9 @@ def pair_costs(atlas: Atlas, beta: float, scale: float) -> Floats:
     for detour in range(len(costs)):
         costs = np.minimum(costs, costs[:, detour, None] + costs[detour])
     return floats(costs)
+
+
+def _rough_field(scan: Scan, head: Head) -> Floats:
+    points = sample(scan.mask, 3000)
+    basis = Basis(scan.mask.shape, scan.spacing * head.atlas.to_adult, points, FIELD_DEGREE)
+    return Field.through(basis, head.gain(_as_points(points))).on_grid()

@@ -35,9 +35,10 @@ class Level(NamedTuple):
 LEVELS = (Level(4, 4.0, 12.0, 10), Level(2, 2.8, 6.0, 14), Level(1, 2.0, 4.0, 16))
 # Stiffer keeps nuclei in shape where they have no contrast; looser follows large ventricles.
 MEMBRANE, BENDING = 1.0, 8.0
-FIELD_DEGREE = 3
+FIELD_DEGREE = 4
 FIELD_SAMPLES = 10_000
-WORTH = 1000.0  # the independent voxels that a sample counts as, against the field's smoothness
+WORTH = 5000.0  # the independent voxels that a sample counts as, against the field's smoothness
+TURNS = (8, 5)  # of EM for the field, before the first level and before the others
 ROUNDS = 6  # of EM for the histograms, before each level
 
 
@@ -113,7 +114,7 @@ class _Appearance:
         brain = priors_at(classes, step, places) @ self._atlas.of_classes(*TISSUES.classes) > 0.5
         if not values[brain].any():
             raise Misfit("there is no signal where the brain would be")
-        for turn in range(6 if first else 2):
+        for turn in range(TURNS[0] if first else TURNS[1]):
             corrected = values / field.at_points()
             binning = Binning(
                 64, 1.25 * float(np.quantile(corrected[brain & (values > 0)], 0.98)), 1.0

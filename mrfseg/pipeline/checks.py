@@ -12,14 +12,13 @@ from mrfseg.image.filters import Grid
 from mrfseg.image.scan import Scan
 from mrfseg.pipeline.fit import Fitted
 from mrfseg.pipeline.solve import Solved
+from mrfseg.settings.method import Settings
 from mrfseg.tissue.classes import separations
 from mrfseg.tissue.model import TissueModel
 
 SHARES = {"CSF": (0.03, 0.4), "GM": (0.3, 0.7), "WM": (0.2, 0.55)}  # of a whole brain
 WHOLE = 0.3  # a whole brain's box is nowhere thinner than this share of its length
 SEPARATE = 1.5  # deviations between two means; at this distance a quarter of voxels are confused
-FAINT = 0.01  # the share of a bright tissue's level below which a voxel holds no signal
-HALO = 0.03  # tightly stripped scans have under half this share of faint voxels
 
 
 def check(fitted: Fitted, solved: Solved, numbers: Labels) -> list[Flag]:
@@ -47,10 +46,8 @@ def check(fitted: Fitted, solved: Solved, numbers: Labels) -> list[Flag]:
             flags += _odd_shares(counts / counts.sum())
         if located.head:
             return flags + list(_doubts_of(located.head))
-        if not located.masked:
-            flags += _halo(scan)
         if hints.rois is None and not hints.priors and counts.all():
-            flags += _wrong_contrast(scan, rows, solved.settings.contrast)
+            flags += _swapped(scan, rows, solved.settings)
     return flags
 
 
@@ -77,19 +74,8 @@ def _odd_shares(shares: Doubles) -> Iterator[Flag]:
         yield Flag("odd-shares", f"Of the mask, {' and '.join(odd)}. Check the mask and labels.")
 
 
-def _halo(scan: Scan) -> Iterator[Flag]:
-    """Doubt the default mask where interpolation has spread ripples into the background."""
-    values = scan.values[0][::2, ::2, ::2][scan.mask[::2, ::2, ::2]]
-    if values.size and (faint := np.mean(np.abs(values) < FAINT * np.quantile(values, 0.9))) > HALO:
-        yield Flag(
-            "halo",
-            f"{faint:.0%} of the non-zero voxels are nearly zero, as around a scan resampled after "
-            "stripping. They swell CSF; give a brain --mask.",
-        )
-
-
-def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]:
-    """Doubt the names unless white matter lies deeper than the other tissues."""
+def _swapped(scan: Scan, labels: Labels, settings: Settings) -> Iterator[Flag]:
+    """Raise unless white matter lies deepest. Whoever asks for three classes is only warned."""
     if scan.sites.mean() > 0.9:
         return  # a crop, which shows no surface
     painted = np.zeros(scan.sites.shape, np.uint8)
@@ -102,12 +88,15 @@ def _wrong_contrast(scan: Scan, labels: Labels, contrast: str) -> Iterator[Flag]
         depth = grid.smooth(depth, 1.2) * grid.mask
     sizes = np.maximum(np.bincount(coarse.ravel(), minlength=4), 1)
     _, csf, gm, wm = np.bincount(coarse.ravel(), grid.crop(depth).ravel(), 4) / sizes
-    if wm < max(csf, gm):
-        yield Flag(
-            "wrong-contrast",
-            "What is labelled WM lies nearer the surface than another tissue, so the scan may not "
-            f"be {contrast.upper()}. Set --contrast to t1, t2, pd or flair to match it.",
-        )
+    if wm >= gm and (wm >= csf or sizes[1] < sizes[2:].sum() / 4):  # ventricles may lie deeper
+        return
+    message = (
+        "what would be labelled WM lies nearer the surface than another tissue, so the scan is "
+        f"not {settings.contrast.upper()}; set --contrast to t1, t2, pd or flair to match it"
+    )
+    if settings.classes is None:
+        raise InputError(f"{message}, or add --classes 3 if it is no brain")
+    yield Flag("wrong-contrast", f"If this is a brain, {message}.")
 
 
 def _doubts_of(head: Head) -> Iterator[Flag]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg._arrays import Bools, Floats
-from mrfseg.anatomy.head import Head
+from mrfseg.anatomy.head import FAINT, Head
 from mrfseg.anatomy.labels import LabelTable
 from mrfseg.errors import Flag, InputError
 from mrfseg.image import space
@@ -21,6 +21,7 @@ from mrfseg.settings.method import Settings
 from mrfseg.tissue.classes import Hints
 
 _BYTES_PER_SITE = 100  # the least that any model and solver take
+RIPPLED = 0.03  # tightly stripped scans have under half this share of nearly zero voxels
 _STRIPPED = 0.01  # an image with more zeros than this share of the mask was stripped more tightly
 
 
@@ -57,6 +58,8 @@ def marked(conformed: Conformed, settings: Settings, zeros: bool = False) -> Loc
     region, flags = _region(subject, layers, zeros or _zeros_are_drawn(layers[0], drawn, table))
     if not region.any():
         raise nothing_to_label(subject, None)
+    if table.is_tissues and subject.mask is None and layers[0].data.ndim == 3:
+        region = _without_ripples(layers[0], region)
     frame = Frame.around(region, layers[0], settings.plane)
     return replace(crop(conformed, settings, frame, frame.crop(region)), flags=flags)
 
@@ -186,3 +189,17 @@ def _zeros_are_drawn(image: Volume, rois: Volume | None, table: LabelTable) -> b
         return rois is not None
     others = (row for row, label in enumerate(table, 1) if not label.tissue)
     return any(not image.data[rois.data == row].any() for row in others)
+
+
+def _without_ripples(image: Volume, region: Bools) -> Bools:
+    """Return the region less the faint ripples that resampling leaves around a stripped brain."""
+    values = image.data[::2, ::2, ::2][region[::2, ::2, ::2]].astype(np.float32)
+    level = np.quantile(values, 0.9) if len(values) else 0
+    faint = values[np.abs(values) < level / 100]
+    stripped = np.mean(region[::2, ::2, ::2]) < 0.9 or np.count_nonzero(faint < 0) > len(faint) / 4
+    rippled = stripped and len(faint) > RIPPLED * len(values)
+    return (
+        region & (image.data > FAINT * np.quantile(values[values > level / 100], 0.75))
+        if rippled
+        else region
+    )

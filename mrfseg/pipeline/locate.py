@@ -62,9 +62,17 @@ def locate(conformed: Conformed, settings: Settings) -> Located:
 def _by_atlas(conformed: Conformed, settings: Settings) -> Located:
     subject, image = conformed.subject, conformed.layers[0]
     head, frame = _find(conformed, settings)
-    mask = np.ones(head.inside.shape, bool) if head.is_tight else head.inside > POSSIBLE * CERTAIN
-    if head.is_stripped:
-        mask &= frame.crop(image.data) > head.faint if head.faint else frame.crop(image.data) != 0
+    mask = (
+        np.ones(head.inside.shape, bool)
+        if head.stripping.tight
+        else head.inside > POSSIBLE * CERTAIN
+    )
+    if head.stripping.done:
+        mask &= (
+            frame.crop(image.data) > head.stripping.faint
+            if head.stripping.faint
+            else frame.crop(image.data) != 0
+        )
     if subject.mask is not None:
         mask &= frame.crop(as_region(subject.mask))
     if image.opaque is not None:

@@ -41,12 +41,12 @@ def measure(located: Located, table: LabelTable, rows: Labels) -> tuple[Anatomy,
     box = np.zeros(scan.mask.shape, np.uint8)
     box[scan.window][scan.sites] = rows
     likely = head.inside > CERTAIN // 2
-    if head.is_stripped:
+    if head.stripping.done:
         likely &= scan.mask
     if located.lesion is not None:
         likely[scan.window] |= located.lesion.where
     cavity = one_piece(likely | (box > 0))
-    if not head.is_stripped:  # an island beyond the cavity is an eye, a vessel or fat
+    if not head.stripping.done:  # an island beyond the cavity is an eye, a vessel or fat
         box *= cavity
         rows = scan.at_sites(box)
     sizes = np.bincount(rows, minlength=len(table)).tolist()

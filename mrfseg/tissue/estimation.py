@@ -8,12 +8,15 @@ import numpy as np
 
 from mrfseg._arrays import Doubles
 from mrfseg.tissue.bias import Basis, Field
-from mrfseg.tissue.mixture import VOID, Mixture, Voxels, floored
+from mrfseg.tissue.mixture import GRADES, VOID, Mixture, Voxels, floored
 
 ROUNDS = 38
 PILOT = 4  # rounds without a field, after which one start is chosen
 BETTER = 0.1  # nats per voxel by which a later start must beat the first
 APART = 4.0  # bright CSF keeps this many of its deviations from GM, or it swallows partial volumes
+# Under a tight mask few voxels are pure CSF, and its class would drift into the cortex. So it stays
+# at least ANCHORED of the way from GM to the level that only the share RAREST of voxels passes.
+RAREST, ANCHORED = 0.003, 0.9
 
 # A tissue's departures from its mean are anatomy, alike over centimetres, so a whole brain's voxels
 # are worth only a few independent ones to the field. The less uniform the tissues, the stiffer the
@@ -56,6 +59,7 @@ class Estimator:
     partial_volume: bool
     robust: bool
     rounds: int = ROUNDS
+    trust: tuple[float, float, float] = TRUST
 
     def best(self, starts: list[Doubles], fields: tuple[Field, ...] = ()) -> Estimate:
         """Return where the first set of means leads, unless another soon proves clearly better."""
@@ -79,7 +83,7 @@ class Estimator:
             gains = np.array([field.at_points() for field in fields]) if fields else 1
             voxels = self.voxels._replace(values=self.voxels.values / gains)
             responsibility, likelihood = mixture.expect(voxels, self.robust)
-            mixture = self._bounded(mixture.maximise(voxels, responsibility))
+            mixture = self._bounded(mixture.maximise(voxels, responsibility), voxels)
             if turn >= PILOT:
                 pure, cooled = responsibility[: len(mixture.means)], COOLING ** (turn - PILOT)
                 fields = tuple(
@@ -88,13 +92,18 @@ class Estimator:
                 )
         return Estimate(mixture, fields, likelihood)
 
-    def _bounded(self, mixture: Mixture) -> Mixture:
-        """Return the mixture with no class too narrow, and bright CSF not too wide."""
-        covariances = floored(mixture.covariances, self.spread)
-        if self.tissues and len(mixture.partials) > 2:  # bone mixes in, so CSF is bright
-            step = mixture.means[0] - mixture.means[1]
-            covariances[0] *= min(step @ np.linalg.solve(covariances[0], step) / APART**2, 1)
-        return replace(mixture, covariances=floored(covariances, self.spread))
+    def _bounded(self, mixture: Mixture, voxels: Voxels) -> Mixture:
+        """Return the mixture with no class too narrow, and CSF neither too wide nor too near GM."""
+        means, covariances = mixture.means.copy(), floored(mixture.covariances, self.spread)
+        if self.tissues:
+            step, inner = means[0] - means[1], voxels.grades < GRADES - 1
+            ways = step @ (voxels.values[:, inner] - means[1, :, None]) / (step @ step + 1e-12)
+            stretch = ANCHORED * np.quantile(ways, 1 - RAREST) if len(ways) else 0
+            if stretch > 1:
+                means[0] = means[1] + (step := stretch * step)
+            if stretch > 1 or len(mixture.partials) > 2:  # bone mixes in where CSF is bright
+                covariances[0] *= min(step @ np.linalg.solve(covariances[0], step) / APART**2, 1)
+        return replace(mixture, means=means, covariances=floored(covariances, self.spread))
 
     def _derivatives(
         self, mixture: Mixture, voxels: Voxels, pure: Doubles, channel: int, least_worth: float
@@ -112,6 +121,6 @@ class Estimator:
         variances = mixture.covariances[:, channel, channel]
         uniformity = max(ANATOMY**2 * np.max(means**2 / variances), 1)
         worth = min(max(REGIONS * uniformity / len(values), least_worth), 1) * self.basis.coverage
-        weights = worth * np.array(TRUST if self.tissues else min(TRUST[1:])) * means / variances
+        weights = worth * np.array(self.trust if self.tissues else TRUST[2]) * means / variances
         hessian = (weights * means) @ pure
         return (weights @ pure) * values - hessian, hessian
