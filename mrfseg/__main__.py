@@ -23,6 +23,7 @@ def run() -> None:
     signal.signal(signal.SIGINT, _interrupt)
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     gc.set_threshold(200_000)  # imports make many objects and little garbage
+    sys.meta_path.insert(0, _PydicomOnDemand())
 
     from mrfseg.cli import main
 
@@ -30,6 +31,14 @@ def run() -> None:
         main(prog_name="mrfseg")
     finally:
         gc.freeze()  # which spares shutdown a search through all of numba
+
+
+class _PydicomOnDemand:
+    """Hides pydicom until DICOM is read. nibabel would spend 0.1 s on importing it."""
+
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pydicom" and "mrfseg.image.formats.dicom" not in sys.modules:
+            raise ModuleNotFoundError(name=name)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:

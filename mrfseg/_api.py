@@ -51,6 +51,9 @@ def segment(
     >>> result.maps["pve_GM"]().to_array()
     """
     settings = _settings(config, options)
+    if not isinstance(channels, list | tuple):
+        raise UsageError("channels must be a list of images, as in channels=[t2]")
+    image, *channels = map(_series, [image, *channels], settings.chosen_series(len(channels)))
     main = _with_spacing(
         _volume(image, "the image", colour=settings.model == "label-cost"), spacing
     )
@@ -61,8 +64,6 @@ def segment(
     def named(sources: Mapping[str, Source], role: str) -> dict[str, Volume]:
         return {name: beside(source, f"the {name} {role}") for name, source in sources.items()}
 
-    if not isinstance(channels, list | tuple):
-        raise UsageError("channels must be a list of images, as in channels=[t2]")
     subject = Subject(
         main,
         mask=beside(mask, "the mask"),
@@ -94,6 +95,14 @@ def _settings(config: str | os.PathLike[str] | None, options: dict[str, Any]) ->
     settings = Settings.of(signature(segment).parameters, **stored | options)
     settings.refuse_idle(settings.choices, spared(stored, options))
     return settings
+
+
+def _series(source: Source, series: str | None) -> Source:
+    if series is None:
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError("series chooses within a DICOM folder; give its path, or leave series out")
+    return read(source, series)
 
 
 def _volume(source: Source, role: str, colour: bool = False) -> Volume:

@@ -41,7 +41,9 @@ class _App(Command):
     metavar="DIR",
     help="The dataset that holds the brain masks. Default: any in BIDS_DIR/derivatives.",
 )
-@options(*GROUPS, without=["output", "layout", "slice", "write_fractions", "write_colours"])
+@options(
+    *GROUPS, without=["output", "layout", "slice", "series", "write_fractions", "write_colours"]
+)
 def bids(
     bids_dir: Path,
     out_dir: Path,

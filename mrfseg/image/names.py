@@ -2,17 +2,20 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 COMPRESSIONS = (".gz", ".bz2")
 # Known extensions, and the module of `formats` that reads each.
 READERS = {
     **dict.fromkeys((".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc"), "neuro"),
-    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd", ".dcm", ".ima"), "itk"),
+    **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
+    **dict.fromkeys((".dcm", ".ima"), "dicom"),
     **dict.fromkeys((".rawb", ".raws"), "brainweb"),
     **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
 }
+_NO_PREAMBLE = rb"[\x02\x08]\0[\0-\x16]\0"  # older DICOM starts with one of its first tags
 
 
 def stem(path: str | os.PathLike[str]) -> str:
@@ -45,9 +48,13 @@ def detached_header(path: Path) -> tuple[bytes, int, list[Path]]:
 
 
 def parts(image: Path) -> list[Path]:
-    """Return the files that may hold an image: a folder's, a header and its voxels, or one."""
-    if image.is_dir():
-        return sorted(image.iterdir())
+    """Return the files that may hold an image: a folder's, a header and its voxels, or one.
+
+    Of a folder without DICOM files of its own, they are the DICOM files in the folders below.
+    """
+    if (folder := dicom_folder(image)) is not None:
+        own = sorted(folder.iterdir())
+        return own if any(map(is_dicom, own)) else sorted(filter(is_dicom, _below(folder)))
     if pair := re.search(r"\.(hdr|img)(\.gz|\.bz2)?$", image.name, re.IGNORECASE):
         base, packing = image.name[: pair.start()], pair[2] or ""
         kinds = ("hdr", "img", "mat", "HDR", "IMG", "MAT")
@@ -55,12 +62,30 @@ def parts(image: Path) -> list[Path]:
     return [image, *(detached_header(image)[2] if extension(image) in (".mhd", ".nhdr") else [])]
 
 
+def dicom_folder(path: Path) -> Path | None:
+    """Return the folder that a path stands for: itself, or the disc of which it is the index."""
+    return path if path.is_dir() else path.parent if _is_index(path) and path.exists() else None
+
+
 def is_dicom(path: Path) -> bool:
-    """Return whether a file is DICOM, by its name or, as many have no extension, by its mark."""
-    if not path.is_file() or extension(path):
-        return extension(path) in (".dcm", ".ima")
+    """Return whether a file is a DICOM object, by its name or, as many have none, by its start."""
+    if path.name.startswith(".") or _is_index(path) or not path.is_file():
+        return False
     with path.open("rb") as stream:
-        return stream.read(132)[128:] == b"DICM"
+        start = stream.read(132)
+    if start[128:] == b"DICM" or extension(path) in (".dcm", ".ima"):
+        return True
+    return not extension(path) and bool(re.match(_NO_PREAMBLE, start))
+
+
+def _is_index(path: Path) -> bool:
+    return path.name.upper() == "DICOMDIR"
+
+
+def _below(folder: Path) -> Iterator[Path]:
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        yield from (Path(parent, name) for name in files)
 
 
 def _split(path: str | os.PathLike[str]) -> tuple[str, str]:

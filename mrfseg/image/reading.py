@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from mrfseg.errors import InputError
-from mrfseg.image.names import READERS, extension, is_dicom
+from mrfseg.image.names import READERS, dicom_folder, extension, is_dicom
 from mrfseg.image.volume import Volume
 
 # Quieting a library changes the whole process: its warnings, its logs and its standard error.
@@ -15,12 +15,19 @@ _ONE_AT_A_TIME = threading.Lock()
 _IBSR_1 = (".bchar", ".buchar", ".bshort", ".bushort", ".bfloat")
 
 
-def read(path: str | os.PathLike[str]) -> Volume:
-    """Return the image in a file or a DICOM folder, or raise InputError with the reason."""
+def read(path: str | os.PathLike[str], series: int | str | None = None) -> Volume:
+    """Return the image in a file or a DICOM folder, or raise InputError with the reason.
+
+    `series` is the number, description or UID of one of several DICOM series.
+    """
     path = Path(path)
     try:
         with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
-            return import_module(f"mrfseg.image.formats.{_reader(path)}").read(path)
+            reader = _reader(path)
+            if series is not None and reader != "dicom":
+                raise InputError(f"{path} is not DICOM, and has no series; leave out --series")
+            choice = () if series is None else (str(series),)
+            return import_module(f"mrfseg.image.formats.{reader}").read(path, *choice)
     except (InputError, ImportError):
         raise
     except FileNotFoundError as error:
@@ -49,12 +56,12 @@ def _reader(path: Path) -> str:
             f"{path} has no header, like the files of IBSR version 1, and needs converting; "
             "convert it to NIfTI, or use IBSR version 2"
         )
-    if path.is_dir():
-        return "itk"
+    if dicom_folder(path):
+        return "dicom"
     if not path.stat().st_size:
         raise InputError(f"{path} is empty; copy or download it again")
-    if is_dicom(path):
-        return "itk"
+    if is_dicom(path) and extension(path) in ("", ".img"):
+        return "dicom"
     if not extension(path):
         raise InputError(
             f"{path}: unknown format; give a DICOM folder, or a file (the header, where there "

@@ -133,6 +133,12 @@ class Settings(SolverSettings, ModelSettings, TissueSettings):
     slice: str | None = option(
         None, "Label one slice, counted from 0 in RAS order, as in axial:90.", metavar="PLANE:N"
     )
+    series: int | str | None = option(
+        None,
+        "Which series of a DICOM folder, by number or description: the image's, then after "
+        "commas each channel's.",
+        metavar="SERIES,...",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,6 +157,13 @@ class Settings(SolverSettings, ModelSettings, TissueSettings):
             return None
         name, index = self.slice.split(":")
         return PLANES.index(name), int(index)
+
+    def chosen_series(self, channels: int) -> list[str | None]:
+        """Return the series of the image and of each channel, with None for no choice."""
+        given = [] if self.series is None else str(self.series).split(",")
+        if len(given) > 1 + channels:
+            raise UsageError(f"series names {len(given)} series; add a --channel for each but one")
+        return [each.strip() or None for each in given + [""] * (1 + channels - len(given))]
 
     @property
     def choices(self) -> dict[str, list[str]]:

@@ -101,7 +101,11 @@ def _segment(job: Job, progress: Callable[[int], None] | None) -> Segmentation:
     from mrfseg.pipeline.conform import Subject
     from mrfseg.pipeline.stages import segment
 
-    volumes = [(role, name, read(path)) for role, name, path in job.sources]
+    series = iter(job.settings.chosen_series(len(job.inputs.channel)))
+    volumes = [
+        (role, name, read(path, next(series) if role in ("image", "channel") else None))
+        for role, name, path in job.sources
+    ]
 
     def named(wanted: str) -> dict[str, Any]:
         return {name: volume for role, name, volume in volumes if role == wanted}

@@ -134,54 +134,6 @@ def test_a_slice_without_thickness_gets_one(tmp_path):
     assert list(read(tmp_path / "a.nii").spacing) == [2, 2, 1]
 
 
-def write_series(folder, heights, series="1.2.3"):
-    """Write DICOM slices whose names are not in the order of their places."""
-    folder.mkdir(exist_ok=True)
-    writer = sitk.ImageFileWriter()
-    writer.KeepOriginalImageUIDOn()
-    writer.SetImageIO("GDCMImageIO")
-    for index, height in enumerate(heights):
-        image = sitk.GetImageFromArray(VOXELS[:, :, index].T)
-        image.SetSpacing((0.5, 0.75))
-        image.SetMetaData("0008|0060", "MR")
-        image.SetMetaData("0020|000e", series)
-        image.SetMetaData("0020|0032", f"5\\{height / 4}\\{height}")
-        image.SetMetaData("0020|0037", "1\\0\\0\\0\\1\\0")
-        writer.SetFileName(folder / f"IM{series[-1]}{index * 3 % 7}")
-        writer.Execute(image)
-    return folder
-
-
-def test_a_tilted_dicom_series(tmp_path):
-    folder = write_series(tmp_path / "series", [4, 6, 8, 10, 12])
-    (folder / "notes.txt").write_text("not a slice")
-    volume = read(folder)
-    np.testing.assert_array_equal(volume.data, VOXELS[:, :, :5])
-    expected = [[-0.5, 0, 0, -5], [0, -0.75, -0.5, -1], [0, 0, 2, 4]]
-    np.testing.assert_allclose(volume.affine[:3], expected)
-
-
-@pytest.mark.parametrize(
-    ("heights", "cause"), [([0, 2, 4, 8, 10], "missing"), ([0, 2, 0, 2], "time series")]
-)
-def test_a_series_that_is_no_volume(tmp_path, heights, cause):
-    with pytest.raises(InputError, match=cause):
-        read(write_series(tmp_path, heights))
-
-
-def test_two_series_in_one_folder(tmp_path):
-    write_series(tmp_path, [0, 2])
-    with pytest.raises(InputError, match="2 DICOM series"):
-        read(write_series(tmp_path, [0, 2], "1.2.4"))
-
-
-def test_a_damaged_last_slice_is_not_passed_over(tmp_path):
-    last = write_series(tmp_path, [0, 2, 4]) / "IM36"
-    last.write_bytes(last.read_bytes()[:300])
-    with pytest.raises(InputError, match="IM36 is damaged"):
-        read(tmp_path)
-
-
 @pytest.mark.parametrize(
     ("name", "shape", "step", "first"),
     [

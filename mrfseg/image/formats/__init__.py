@@ -1,17 +1,21 @@
-"""A reader for each family of formats, and what they share: bytes from compressed files."""
+"""A reader for each family of formats, and what they share."""
 
 import bz2
 import logging
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO, Any, cast
 
 import numpy as np
 from isal import igzip
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _CHUNK = 1 << 20
+_HALF_STEP = 0.501  # zero may lie midway between two stored values
 
 
 def open_stream(path: Path) -> IO[bytes]:
@@ -34,6 +38,42 @@ def read_bytes(stream: IO[bytes], most: int) -> NDArray[Any]:
         data[filled : filled + len(part)] = part
         filled += len(part)
     return data[:filled]
+
+
+def rescaled(stored: NDArray[Any], slope: float, intercept: float) -> NDArray[Any]:
+    """Return slope * stored + intercept, in single precision where that holds the stored values."""
+    if (slope, intercept) == (1, 0):
+        return stored
+    data = stored.astype(np.result_type(stored, np.float32))
+    data *= slope
+    data += intercept
+    return with_zeros(data, slope) if intercept and stored.dtype.kind != "f" else data
+
+
+def with_zeros(data: NDArray[Any], step: ArrayLike) -> NDArray[Any]:
+    """Restore a background of 0, which was stored as the nearest step, in place."""
+    data[np.abs(data) <= _HALF_STEP * np.abs(step)] = 0
+    return data
+
+
+def inverted(stored: NDArray[Any], bits: int) -> NDArray[Any]:
+    """Return the brightness of pixels whose lowest value is white."""
+    if stored.dtype.kind == "f":
+        return np.nanmax(stored) - stored
+    return (1 << bits) - 1 - stored if stored.dtype.kind == "u" else ~stored
+
+
+@contextmanager
+def captured_stderr() -> Iterator[IO[str]]:
+    """Send what compiled libraries print to a file, and not to the terminal."""
+    with TemporaryFile("w+", errors="replace") as sink:
+        saved = os.dup(2)
+        os.dup2(sink.fileno(), 2)
+        try:
+            yield sink
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
 
 
 @contextmanager

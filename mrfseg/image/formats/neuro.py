@@ -13,13 +13,12 @@ from numpy.lib.recfunctions import structured_to_unstructured
 from numpy.typing import NDArray
 
 from mrfseg.errors import InputError
-from mrfseg.image.formats import filtered_log, open_stream, read_bytes
+from mrfseg.image.formats import filtered_log, open_stream, read_bytes, rescaled
 from mrfseg.image.names import extension, stem
 from mrfseg.image.volume import Volume, as_volume, check_shape
 from mrfseg.jit.machine import check_memory
 
 _MILLIMETRES = {1: 1000.0, 3: 0.001}  # in a metre and a micron, by NIfTI's unit codes
-_HALF_STEP = 0.499
 
 
 def read(path: Path) -> Volume:
@@ -107,10 +106,4 @@ def _voxels(proxy: Any) -> NDArray[Any]:
             "that its header promises; copy or download it again"
         )
     data = stored.view(proxy.dtype).reshape(proxy.shape, order="F")
-    if _scaled(proxy):
-        data = data.astype(np.result_type(data, np.float32))
-        data *= proxy.slope
-        data += proxy.inter
-        if proxy.inter:  # a background of 0 was stored as the nearest step, which is rarely 0
-            data[np.abs(data) <= _HALF_STEP * abs(proxy.slope)] = 0
-    return data
+    return rescaled(data, proxy.slope, proxy.inter)
