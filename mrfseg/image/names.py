@@ -9,13 +9,16 @@ COMPRESSIONS = (".gz", ".bz2")
 # Known extensions, and the module of `formats` that reads each.
 READERS = {
     **dict.fromkeys((".nii", ".hdr", ".img", ".mgz", ".mgh", ".mnc"), "neuro"),
+    **dict.fromkeys((".head", ".brik", ".par", ".rec"), "neuro"),
     **dict.fromkeys((".nrrd", ".nhdr", ".mha", ".mhd"), "itk"),
     **dict.fromkeys((".dcm", ".ima"), "dicom"),
     **dict.fromkeys((".rawb", ".raws"), "brainweb"),
     **dict.fromkeys((".png", ".jpg", ".jpeg"), "pictures"),
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
 }
+_PAIRS = ((".head", ".brik"), (".par", ".rec"))
 _NO_PREAMBLE = rb"[\x02\x08]\0[\0-\x16]\0"  # older DICOM starts with one of its first tags
+_POINTER = rb"[./]*(git)?/annex/objects/|version https://git-lfs"
 
 
 def stem(path: str | os.PathLike[str]) -> str:
@@ -54,11 +57,16 @@ def parts(image: Path) -> list[Path]:
     """
     if (folder := dicom_folder(image)) is not None:
         own = sorted(folder.iterdir())
-        return own if any(map(is_dicom, own)) else sorted(filter(is_dicom, _below(folder)))
+        if any(map(is_dicom, own)):
+            return own
+        return sorted(file for file in _below(folder) if is_dicom(file) or is_stand_in(file))
     if pair := re.search(r"\.(hdr|img)(\.gz|\.bz2)?$", image.name, re.IGNORECASE):
         base, packing = image.name[: pair.start()], pair[2] or ""
         kinds = ("hdr", "img", "mat", "HDR", "IMG", "MAT")
         return [image.with_name(f"{base}.{kind}{packing}") for kind in kinds]
+    for both in (both for both in _PAIRS if extension(image) in both):
+        names = [stem(image) + kind for kind in (*both, *map(str.upper, both))]
+        return [image.with_name(name + end) for name in names for end in ("", *COMPRESSIONS)]
     return [image, *(detached_header(image)[2] if extension(image) in (".mhd", ".nhdr") else [])]
 
 
@@ -76,6 +84,16 @@ def is_dicom(path: Path) -> bool:
     if start[128:] == b"DICM" or extension(path) in (".dcm", ".ima"):
         return True
     return not extension(path) and bool(re.match(_NO_PREAMBLE, start))
+
+
+def is_stand_in(path: Path) -> bool:
+    """Return whether a file is a dangling link or a pointer, as DataLad's are until fetched."""
+    if path.name.startswith("."):
+        return False
+    if not path.exists():
+        return path.is_symlink()
+    small = path.is_file() and path.stat().st_size < 1024
+    return small and bool(re.match(_POINTER, path.read_bytes()))
 
 
 def _is_index(path: Path) -> bool:

@@ -7,12 +7,21 @@ from importlib import import_module
 from pathlib import Path
 
 from mrfseg.errors import InputError
-from mrfseg.image.names import READERS, dicom_folder, extension, is_dicom
+from mrfseg.image.names import READERS, dicom_folder, extension, is_dicom, is_stand_in, parts
 from mrfseg.image.volume import Volume
 
 # Quieting a library changes the whole process: its warnings, its logs and its standard error.
 _ONE_AT_A_TIME = threading.Lock()
 _IBSR_1 = (".bchar", ".buchar", ".bshort", ".bushort", ".bfloat")
+_PACKINGS = {  # by their first bytes
+    b"\x28\xb5\x2f\xfd": "Zstandard",
+    b"\xfd7zXZ": "xz",
+    b"PK\x03\x04": "zip",
+    b"7z\xbc\xaf": "7-Zip",
+    b"\x1f\x9d": "Unix compress",
+    b"\x1f\x8b\x08": "gzip",
+    b"BZh": "bzip2",
+}
 
 
 def read(path: str | os.PathLike[str], series: int | str | None = None) -> Volume:
@@ -42,6 +51,7 @@ def read(path: str | os.PathLike[str], series: int | str | None = None) -> Volum
     except MemoryError as error:
         raise InputError(f"{path}: not enough memory to read it; ask for more") from error
     except Exception as error:  # each library has its own exceptions for a damaged file
+        _refuse_packing(path)
         cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
         raise InputError(
             f"{path} is truncated, damaged or not what its name says ({cause[:120]}); "
@@ -56,6 +66,11 @@ def _reader(path: Path) -> str:
             f"{path} has no header, like the files of IBSR version 1, and needs converting; "
             "convert it to NIfTI, or use IBSR version 2"
         )
+    for file in filter(is_stand_in, [path] if is_stand_in(path) else parts(path)):
+        raise InputError(
+            f"{file} is only a link or a pointer to content that is not here; "
+            "fetch it with datalad get (or git lfs pull), or mend the link"
+        )
     if dicom_folder(path):
         return "dicom"
     if not path.stat().st_size:
@@ -63,11 +78,24 @@ def _reader(path: Path) -> str:
     if is_dicom(path) and extension(path) in ("", ".img"):
         return "dicom"
     if not extension(path):
+        _refuse_packing(path)
         raise InputError(
             f"{path}: unknown format; give a DICOM folder, or a file (the header, where there "
             f"are two) that ends in {' '.join(READERS)}"
         )
     return READERS[extension(path)]
+
+
+def _refuse_packing(path: Path) -> None:
+    """Name the compression of a file that could not be read, unless its reader knows it."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(8)
+    known = ("gzip", "bzip2") if READERS.get(extension(path)) in ("neuro", "brainweb") else ()
+    for magic, packing in _PACKINGS.items():
+        if start.startswith(magic) and packing not in known:
+            raise InputError(f"{path} is packed with {packing}, which cannot be read; unpack it")
 
 
 def _is_ibsr_1(path: Path) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,11 +16,20 @@ if TYPE_CHECKING:
     from nibabel import Nifti1Image
 
 MAX_VOXELS = 1 << 30  # 1024 cubed; a 256 mm field of view at 0.3 mm is 853 cubed
+_POSSIBLE = (0.004, 200)  # the longest side of a voxel that any scanner makes, in millimetres
 _WORKING_BYTES = 7  # per voxel of the grid, beside the image: masks, labels and one float map
 _PLACEMENT = (
     *("qform_code", "quatern_b", "quatern_c", "quatern_d", "qoffset_x", "qoffset_y", "qoffset_z"),
     *("sform_code", "srow_x", "srow_y", "srow_z", "xyzt_units"),
 )
+
+
+class Segment(NamedTuple):
+    """A region that its file names: the voxels of one value in one layer."""
+
+    name: str
+    layer: int
+    value: int
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Volume:
     axes: int = 3  # how many axes it came with, colour aside: 2 for (x, y), 4 for (x, y, z, 1)
     palette: Labels | None = None  # (256, 3): the colours of a picture whose data are indices
     opaque: Bools | None = None  # the voxels that a picture's alpha leaves visible
+    segments: tuple[Segment, ...] = ()  # 3D Slicer's; several layers add a fourth axis
 
     @property
     def grid(self) -> tuple[int, ...]:
@@ -58,7 +68,7 @@ class Volume:
 
     def holding(self, data: NDArray[Any]) -> "Volume":
         """Return other voxels on the same grid."""
-        return replace(self, data=data, palette=None, opaque=None)
+        return replace(self, data=data, palette=None, opaque=None, segments=())
 
     def to_array(self) -> NDArray[Any]:
         """Return the voxels with as many axes as the input had."""
@@ -125,6 +135,7 @@ def as_volume(
     grid = (*data.shape[:axes], 1)[:3]
     if affine is not None:
         affine = _sound_affine(affine, grid, name)
+        _check_scale(affine, grid, name)
     return Volume(data.reshape(grid + data.shape[axes:]), affine, name, axes=axes, **fields)
 
 
@@ -140,6 +151,15 @@ def _sound_affine(affine: Doubles, grid: tuple[int, ...], name: str) -> Doubles:
         if np.linalg.matrix_rank(steps) == 3:
             return affine
     raise InputError(f"{name}: its voxel size or orientation is zero or NaN; correct its header")
+
+
+def _check_scale(affine: Doubles, grid: tuple[int, ...], name: str) -> None:
+    sizes = np.linalg.norm(affine[:3, :3], axis=0)[np.greater(grid, 1)]
+    if sizes.size and not _POSSIBLE[0] < sizes.max() < _POSSIBLE[1]:
+        raise InputError(
+            f"{name}: its header gives voxels of {' x '.join(f'{each:g}' for each in sizes)} mm, "
+            "which no scan has; correct its unit of length (metres, millimetres or microns)"
+        )
 
 
 def check_shape(name: str, shape: Sequence[int], itemsize: int) -> None:

@@ -2,16 +2,19 @@
 
 import bz2
 import gzip
+import re
 import shutil
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from scipy.io import netcdf_file
 
 from mrfseg.errors import InputError
 from mrfseg.image import space
-from mrfseg.image.names import stem
+from mrfseg.image.names import parts, stem
 from mrfseg.image.reading import read
 
 VOXELS = np.random.default_rng(0).integers(1, 4000, (7, 8, 9)).astype(np.int16)
@@ -134,6 +137,148 @@ def test_a_slice_without_thickness_gets_one(tmp_path):
     assert list(read(tmp_path / "a.nii").spacing) == [2, 2, 1]
 
 
+def patched(path, kind=nib.Nifti1Image, **fields):
+    """Write the voxels, and then change fields of the header behind nibabel's back."""
+    kind(VOXELS, AFFINE).to_filename(path)
+    header = kind.header_class(path.read_bytes()[:348])
+    for name, value in fields.items():
+        header[name] = value
+    path.write_bytes(header.binaryblock + path.read_bytes()[348:])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [("a.nii", nib.Nifti1Image), ("a.hdr", nib.Nifti1Pair), ("a.hdr", nib.Spm2AnalyzeImage)],
+)
+@pytest.mark.parametrize(
+    "fields", [{"dim": [4, 7, 8, 9, 0, 0, 0, 0]}, {"scl_slope": 1, "scl_inter": np.nan}]
+)
+def test_header_fields_that_other_readers_pass_over(tmp_path, name, kind, fields):
+    volume = read(patched(tmp_path / name, kind, **fields))
+    np.testing.assert_array_equal(volume.data, VOXELS)
+    np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-4)
+
+
+def test_a_quaternion_that_is_no_rotation_yields_to_the_sform(tmp_path, nifti):
+    volume = read(patched(tmp_path / "a.nii", qform_code=1, quatern_b=0.8, quatern_c=0.8))
+    np.testing.assert_array_equal(space.align(read(nifti), volume).data, VOXELS)
+    written = space.take_slice(volume, (2, 0)).to_nibabel()
+    assert written.header["qform_code"] == 0
+    np.testing.assert_allclose(written.affine, AFFINE, atol=1e-4)
+
+
+def test_mgh_packed_with_gzip(tmp_path):
+    (tmp_path / "a.mgh.gz").write_bytes(gzip.compress(nib.MGHImage(VOXELS, AFFINE).to_bytes()))
+    volume = read(tmp_path / "a.mgh.gz")
+    np.testing.assert_array_equal(volume.data, VOXELS)
+    np.testing.assert_allclose(volume.affine, AFFINE, atol=1e-4)
+
+
+def test_a_zero_background_survives_the_scaling_of_each_minc_slice(tmp_path):
+    values = np.where(VOXELS > 2000, VOXELS * np.arange(1.0, 8)[:, None, None], 0)
+    values[:, 0, 0] = -40
+    values[0, 0, 0] = -values[0].max()  # which puts zero midway between two steps
+    low, high = (each(values, axis=(1, 2), keepdims=True) for each in (np.min, np.max))
+    with netcdf_file(tmp_path / "a.mnc", "w") as file:
+        for name, count in zip(axes := ("zspace", "yspace", "xspace"), VOXELS.shape, strict=True):
+            file.createDimension(name, count)
+            file.createVariable(name, "i", ()).spacing = b"regular__"
+        image = file.createVariable("image", "h", axes)
+        image.signtype = b"signed__"
+        image[:] = np.rint((values - low) / (high - low) * 65535 - 32768)
+        for name, ends in (("image-min", low), ("image-max", high)):
+            file.createVariable(name, "d", axes[:1])[:] = ends.ravel()
+    assert nib.load(tmp_path / "a.mnc").get_fdata().all()
+    data = read(tmp_path / "a.mnc").data
+    np.testing.assert_array_equal(data != 0, values != 0)
+    np.testing.assert_allclose(data, values, atol=0.3)
+
+
+def nrrd(path, *lines):
+    start = ["NRRD0005", "type: short", "dimension: 3", "sizes: 7 8 9", "endian: little"]
+    header = "\n".join([*start, "encoding: raw", *lines, "", ""])
+    path.write_bytes(header.encode() + VOXELS.astype("<i2").tobytes("F"))
+    return path
+
+
+@pytest.mark.parametrize(("unit", "size"), [("microns", 2000), ("\u00b5m", 2000), ("cm", 0.2)])
+def test_nrrd_units(tmp_path, unit, size):
+    units = f'units: "{unit}" "{unit}" "{unit}"'
+    directions = f"space directions: ({size},0,0) (0,{size},0) (0,0,{size})"
+    origin = f"space origin: ({size},0,0)"
+    volume = read(nrrd(tmp_path / "a.nrrd", "space: RAS", directions, origin, f"space {units}"))
+    np.testing.assert_allclose(volume.affine, nib.affines.from_matvec(2 * np.eye(3), [2, 0, 0]))
+    volume = read(nrrd(tmp_path / "a.nrrd", f"spacings: {size} {size} {size}", units))
+    np.testing.assert_allclose(volume.spacing, 2)
+
+
+def test_a_file_without_a_spacing_has_no_millilitres(tmp_path):
+    meta = b"NDims = 3\nDimSize = 7 8 9\nElementType = MET_SHORT\nElementDataFile = LOCAL\n"
+    (tmp_path / "a.mha").write_bytes(meta + VOXELS.tobytes("F"))
+    for path in (
+        tmp_path / "a.mha",
+        nrrd(tmp_path / "a.nrrd"),
+        nrrd(tmp_path / "b.nrrd", "spacings: nan nan nan"),
+        nrrd(tmp_path / "c.nrrd", "spacings: 1 1 1", 'units: "pixel" "pixel" "pixel"'),
+        patched(tmp_path / "a.nii", sform_code=0, pixdim=[1, 2, 2, 0, 0, 0, 0, 0]),
+        patched(tmp_path / "a.hdr", nib.AnalyzeImage, pixdim=0),
+    ):
+        volume = read(path)
+        assert volume.voxel_ml is None, path
+        np.testing.assert_array_equal(volume.data, VOXELS)
+    assert read(patched(tmp_path / "a.nii", pixdim=0)).voxel_ml == pytest.approx(0.00375)
+
+
+@pytest.mark.parametrize(("unit", "size"), [(1, "1000 x 1500 x 2500"), (3, "0.001 x 0.0015")])
+def test_millimetres_marked_as_another_unit(tmp_path, unit, size):
+    with pytest.raises(InputError, match=f"voxels of {size}.*unit"):
+        read(patched(tmp_path / "a.nii", xyzt_units=unit))
+
+
+@pytest.mark.parametrize("packing", ["", ".gz"])
+def test_afni_with_its_scale(tmp_path, packing):
+    fields = {
+        "DATASET_RANK": ("integer", 2, "3 1"),
+        "DATASET_DIMENSIONS": ("integer", 3, "7 8 9"),
+        "BRICK_TYPES": ("integer", 1, "1"),
+        "BYTEORDER_STRING": ("string", 10, "'LSB_FIRST~"),
+        "BRICK_FLOAT_FACS": ("float", 1, "0.5"),
+        "DELTA": ("float", 3, "1 2 3"),
+        "IJK_TO_DICOM_REAL": ("float", 12, "1 0 0 4 0 2 0 5 0 0 3 6"),
+    }
+    head, brik = tmp_path / "a+orig.HEAD", tmp_path / f"a+orig.BRIK{packing}"
+    head.write_text(
+        "\n".join(
+            f"type = {kind}-attribute\nname = {name}\ncount = {count}\n{value}\n"
+            for name, (kind, count, value) in fields.items()
+        )
+    )
+    brik.write_bytes((gzip.compress if packing else bytes)(VOXELS.astype("<i2").tobytes("F")))
+    for path in (head, brik):
+        volume = read(path)
+        np.testing.assert_array_equal(volume.data, VOXELS / 2)
+        np.testing.assert_array_equal(
+            volume.affine[:3], [[-1, 0, 0, -4], [0, -2, 0, -5], [0, 0, 3, 6]]
+        )
+        assert {part for part in parts(path) if part.exists()} == {head, brik}
+
+
+def test_par_rec(tmp_path):
+    sample = Path(nib.__file__).parent / "tests/data/phantom_EPI_asc_CLEAR_2_1.PAR"
+    whole = nib.load(sample)
+    lines = sample.read_text().splitlines()
+    first = [line for line in lines if line[:1] in ("", "#", ".") or line.split()[2] == "1"]
+    par, rec = tmp_path / "a.PAR", tmp_path / "a.REC"
+    par.write_text(re.sub(r"(number of dynamics *: *)3", r"\g<1>1", "\n".join(first)))
+    rec.write_bytes(sample.with_suffix(".REC").read_bytes()[: 64 * 64 * 9 * 2])
+    for path in (par, rec):
+        volume = read(path)
+        np.testing.assert_allclose(volume.data, whole.get_fdata()[..., 0])
+        np.testing.assert_allclose(volume.affine, whole.affine)
+        assert {part for part in parts(path) if part.exists()} == {par, rec}
+
+
 @pytest.mark.parametrize(
     ("name", "shape", "step", "first"),
     [
@@ -192,6 +337,17 @@ def test_samples_agree_with_itk(data):
         volume, reference = read(path), sitk.ReadImage(files)
         np.testing.assert_array_equal(volume.data, sitk.GetArrayFromImage(reference).T)
         np.testing.assert_allclose(volume.affine, itk_affine(reference), atol=1e-3)
+
+
+@pytest.mark.parametrize(("name", "voxels"), [("afni/*.HEAD", 0.001), ("parrec/*.PAR", 0.52)])
+def test_samples_agree_with_their_references(data, name, voxels):
+    """Philips's own export lies half a voxel from where nibabel and dcm2niix put PAR/REC."""
+    [path] = samples(data, name)
+    volume, reference = read(path), read(next(path.parent.glob("*_reference.*")))
+    np.testing.assert_allclose(volume.data, reference.data, rtol=1e-5)
+    np.testing.assert_allclose(
+        np.linalg.inv(reference.affine) @ volume.affine, np.eye(4), 0, voxels
+    )
 
 
 def test_one_minc_scan_stored_four_ways(data, tmp_path):

@@ -11,6 +11,7 @@ from mrfseg.image import space
 from mrfseg.image.reading import read
 from mrfseg.image.values import as_intensities, as_labels, as_region
 from mrfseg.image.writing import encode
+from mrfseg.report.pictures import planes
 
 STACK = np.random.default_rng(0).integers(0, 4000, (5, 12, 12)).astype(np.uint16)
 GREY = (STACK[0, :8] // 16).astype(np.uint8)
@@ -111,6 +112,44 @@ def test_imagej_gives_a_voxel_size_or_a_time_series(tmp_path):
     )
     with pytest.raises(InputError, match="time series"):
         read(tmp_path / "a.tif")
+
+
+def test_imagej_axes_have_units_of_their_own(tmp_path):
+    notes = {"axes": "ZYX", "unit": "micron", "yunit": "cm", "zunit": "mm", "spacing": 3}
+    tifffile.imwrite(tmp_path / "a.tif", STACK, imagej=True, resolution=(1e-3, 5), metadata=notes)
+    np.testing.assert_allclose(read(tmp_path / "a.tif").spacing, [1, 2, 3])
+    tifffile.imwrite(tmp_path / "a.tif", STACK, imagej=True, metadata=notes | {"zunit": "pixel"})
+    assert read(tmp_path / "a.tif").affine is None
+
+
+def test_imagej_channels_are_bands_and_no_depth(tmp_path):
+    path, stacks = tmp_path / "a.tif", np.stack([STACK, STACK // 2], axis=1)[..., :8]
+    tifffile.imwrite(path, stacks[0], imagej=True, metadata={"axes": "CYX"})
+    np.testing.assert_array_equal(read(path).data, stacks[:1].transpose(3, 2, 0, 1))
+    tifffile.imwrite(path, stacks, imagej=True, metadata={"axes": "ZCYX"})
+    volume = read(path)
+    np.testing.assert_array_equal(volume.data, stacks.transpose(3, 2, 0, 1))
+    assert planes(volume, volume.holding(np.ones(volume.grid, np.uint8)))[0].pixels.ndim == 2
+    tifffile.imwrite(path, stacks.reshape(10, 12, 8), imagej=True)  # which calls them channels
+    assert read(path).data.shape == (8, 12, 10)
+
+
+@pytest.mark.parametrize("pixels", [GREY, STACK[0], GREY > 100])
+@pytest.mark.parametrize("compression", [None, "tiff_lzw"])
+def test_a_tiff_whose_zero_is_white(tmp_path, pixels, compression):
+    Image.fromarray(~pixels).save(tmp_path / "a.tif", compression=compression)
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages.first.tags["PhotometricInterpretation"].overwrite(0)
+    np.testing.assert_array_equal(read(tmp_path / "a.tif").to_array(), pixels.T)
+
+
+def test_imagej_draws_a_mask_in_black(tmp_path):
+    mask = (GREY > 100) * np.uint8(255)
+    description = "ImageJ=1.54f\n"
+    tifffile.imwrite(
+        tmp_path / "a.tif", mask, photometric="miniswhite", description=description, metadata=None
+    )
+    np.testing.assert_array_equal(read(tmp_path / "a.tif").to_array(), mask.T)
 
 
 def test_a_square_png_lies_on_the_same_picture_as_tiff(tmp_path):

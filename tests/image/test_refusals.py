@@ -1,6 +1,7 @@
 """A file that cannot be segmented gets one line with its name, the cause and a remedy."""
 
 import gzip
+import lzma
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,10 +12,12 @@ import numpy as np
 import psutil
 import pytest
 import SimpleITK as sitk
+import tifffile
 
 from mrfseg.errors import InputError
 from mrfseg.image.reading import read
 from mrfseg.jit import machine
+from tests.image.dicoms import classic, save
 
 NOISE = np.random.default_rng(0).integers(0, 255, (8, 40, 50), np.uint8)
 
@@ -83,6 +86,49 @@ def test_one_changed_byte_in_compressed_data(tmp_path, refusal, ending):
 def test_wrong_content(tmp_path, refusal, name, content, cause):
     (tmp_path / name).write_bytes(content)
     refusal(tmp_path / name, cause)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.nii.xz", lzma.compress(bytes(400)), "packed with xz"),
+        ("a.nii.gz", b"\x28\xb5\x2f\xfd" + bytes(400), "packed with Zstandard"),
+        ("scans.zip", b"PK\x03\x04" + bytes(400), "packed with zip"),
+        ("a.nrrd.gz", gzip.compress(b"NRRD0005"), "packed with gzip"),
+        ("a.nrrd", b"NRRD0005\nencoding: bzip2\n\nBZh", "encoded as bzip2"),
+    ],
+)
+def test_an_encoding_that_cannot_be_read_is_named(tmp_path, refusal, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    refusal(tmp_path / name, cause)
+
+
+@pytest.mark.parametrize("codec", ["JPEG2000", "JBIG"])
+def test_a_tiff_codec_that_is_not_there_is_named(tmp_path, refusal, codec):
+    tifffile.imwrite(tmp_path / "a.tif", NOISE[0])
+    with tifffile.TiffFile(tmp_path / "a.tif", mode="r+") as file:
+        file.pages.first.tags["Compression"].overwrite(tifffile.COMPRESSION[codec])
+    refusal(tmp_path / "a.tif", f"encoded as {codec}")
+
+
+@pytest.mark.parametrize("pointer", [None, "/annex/objects/MD5E-s9--f", "../.git/annex/objects/x"])
+def test_files_that_datalad_has_not_fetched(tmp_path, pointer):
+    nib.AnalyzeImage(NOISE, np.eye(4)).to_filename(tmp_path / "a.hdr")
+    save(tmp_path / "disc/series", classic())
+    for given, absent in [
+        ("a.nii.gz", "a.nii.gz"),
+        ("a.nhdr", "a.nhdr"),
+        ("a.hdr", "a.img"),
+        ("disc/series", "disc/series/IM1_15"),
+        ("disc", "disc/series/IM1_15"),
+    ]:
+        (tmp_path / absent).unlink(missing_ok=True)
+        if pointer:
+            (tmp_path / absent).write_text(pointer)
+        else:
+            (tmp_path / absent).symlink_to(".git/annex/objects/x")
+        with pytest.raises(InputError, match=f"{absent} .*datalad get"):
+            read(tmp_path / given)
 
 
 def test_missing_files(tmp_path, refusal):

@@ -15,8 +15,8 @@ from mrfseg.image.volume import Volume
 from mrfseg.image.writing import encode
 
 LABELS = np.random.default_rng(0).integers(0, 4, (7, 8, 9)).astype(np.uint8)
-QFORM = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2, 0.1) * [-1, 2, 3], [4, 5, 6])
-SFORM = np.array([[-1, 0.02, 0, 40], [0, 2, 0.03, -50], [0, 0, 3, 60], [0, 0, 0, 1]])
+QFORM = nib.affines.from_matvec(nib.eulerangles.euler2mat(0.2, 0.1) * [-5, 6, 7], [4, 5, 6])
+SFORM = np.array([[-5, 0.02, 0, 40], [0, 6, 0.03, -50], [0, 0, 7, 60], [0, 0, 0, 1]])
 
 
 def stored(tmp_path, codes=(1, 4), shape=LABELS.shape, kind=nib.Nifti1Image):

@@ -14,6 +14,15 @@ from isal import igzip
 from numpy.typing import ArrayLike, NDArray
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+# In a unit of length, as NRRD and ImageJ files spell it.
+MILLIMETRES = {
+    **dict.fromkeys(("m", "meter", "meters", "metre", "metres"), 1e3),
+    **dict.fromkeys(("cm", "centimeter", "centimeters", "centimetre", "centimetres"), 10.0),
+    **dict.fromkeys(("mm", "millimeter", "millimeters", "millimetre", "millimetres"), 1.0),
+    **dict.fromkeys(("um", "micrometer", "micrometers", "micrometre", "micrometres"), 1e-3),
+    **dict.fromkeys(("micron", "microns", "\u00b5m", "\u03bcm", "\\u00b5m"), 1e-3),
+    **dict.fromkeys(("nm", "nanometer", "nanometers", "nanometre", "nanometres"), 1e-6),
+}
 _CHUNK = 1 << 20
 _HALF_STEP = 0.501  # zero may lie midway between two stored values
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from PIL import Image, ImageSequence
 
 from mrfseg._arrays import Doubles
 from mrfseg.errors import InputError
-from mrfseg.image.formats import filtered_log
+from mrfseg.image.formats import MILLIMETRES, filtered_log, inverted
 from mrfseg.image.volume import Volume, as_volume, check_shape
 
-_MILLIMETRES = {"cm": 10, "mm": 1, "micron": 1e-3, "um": 1e-3, "\\u00B5m": 1e-3}  # ImageJ's units
+_MOST_CHANNELS = 7  # that ImageJ shows together; tifffile calls any stack's pages channels
+_NO_CODEC = "imagecodecs|not supported"  # in tifffile's messages
+_BY_PILLOW = (tifffile.COMPRESSION.LZW, tifffile.COMPRESSION.JPEG)
 
 
 def read(path: Path) -> Volume:
@@ -25,18 +28,20 @@ def read(path: Path) -> Volume:
         page, series = file.pages.first, file.series
         if any(each.shape != series[0].shape for each in series):
             raise InputError(f"{path}: its pages differ in size; save one picture or one stack")
-        stacked = [
-            n for n, axis in zip(series[0].shape, series[0].axes, strict=True) if axis not in "YXS"
-        ]
-        pages = [n for n in (len(series), *stacked) if n > 1][::-1]
-        shape = (page.imagewidth, page.imagelength, *pages)
-        check_shape(str(path), shape, 2 * page.samplesperpixel * math.ceil(page.bitspersample / 8))
-        data = _pixels(file, path).reshape(*shape[::-1], page.samplesperpixel)
+        sizes = zip(series[0].axes, series[0].shape, strict=True)
+        stacked = [(axis, n) for axis, n in [("", len(series)), *sizes] if axis not in [*"YXS"]]
+        channels = [k for k, (axis, n) in enumerate(stacked) if axis == "C" and n <= _MOST_CHANNELS]
+        pages = [n for k, (_, n) in enumerate(stacked) if n > 1 and k not in channels]
+        shape = (page.imagewidth, page.imagelength, *pages[::-1])
+        bands = page.samplesperpixel * math.prod(stacked[k][1] for k in channels)
+        check_shape(str(path), shape, 2 * bands * math.ceil(page.bitspersample / 8))
+        data = _pixels(file, path).reshape(*(n for _, n in stacked), *shape[1::-1], -1)
+        data = np.moveaxis(data, channels, [-2] * len(channels)).reshape(*shape[::-1], bands)
         data = np.moveaxis(data.T, 0, -1)
-        affine, colours = _voxel_size(file), page.colormap
-    alpha = data.shape[-1] in (2, 4) and bool(page.extrasamples)
-    bands = data[..., :-1] if alpha else data
-    volume = as_volume(bands, affine, str(path), colour=True, placed=False)
+        affine, colours = _voxel_size(file), None if channels else page.colormap
+    alpha = page.samplesperpixel in (2, 4) and bool(page.extrasamples)
+    volume = as_volume(data[..., :-1] if alpha else data, None, str(path), colour=True)
+    volume = replace(volume, affine=affine, placed=False)  # a microscope's voxels may be any size
     if colours is not None and data.dtype == np.uint8:
         volume = replace(volume, palette=(colours.T >> 8 * (colours.max() > 255)).astype(np.uint8))
     return replace(volume, opaque=data[..., -1].reshape(volume.grid) > 0) if alpha else volume
@@ -50,20 +55,36 @@ def _raise_errors(record: logging.LogRecord) -> bool:
 
 
 def _pixels(file: Any, path: Path) -> NDArray[Any]:
-    """Return all pages, with any samples last."""
-    if file.pages.first.compression in (tifffile.COMPRESSION.LZW, tifffile.COMPRESSION.JPEG):
-        with Image.open(path) as image:  # tifffile leaves these two to a very large package
-            return np.stack([np.array(frame) for frame in ImageSequence.Iterator(image)])
-    data = np.stack([series.asarray(maxworkers=1) for series in file.series])
-    axes = file.series[0].axes
-    return np.moveaxis(data, 1 + axes.index("S"), -1) if "S" in axes else data
+    """Return all pages as a viewer shows them, with any samples last."""
+    page = file.pages.first
+    negative = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE
+    if page.compression in _BY_PILLOW:  # tifffile leaves these to a very large package
+        with Image.open(path) as image:
+            data = np.stack([np.array(frame) for frame in ImageSequence.Iterator(image)])
+        if negative and page.bitspersample <= 8:
+            data = ~data  # as stored: Pillow inverts only these
+    else:
+        try:
+            data = np.stack([series.asarray(maxworkers=1) for series in file.series])
+        except (ImportError, ValueError) as error:
+            if isinstance(error, ValueError) and not re.search(_NO_CODEC, str(error)):
+                raise
+            codec = page.compression.name + " with a predictor" * (page.predictor > 1)
+            raise InputError(
+                f"{path} is encoded as {codec}, which cannot be read; "
+                "save it uncompressed, or with LZW"
+            ) from error
+        axes = file.series[0].axes
+        data = np.moveaxis(data, 1 + axes.index("S"), -1) if "S" in axes else data
+    # ImageJ draws a mask's object, which is 255, in black.
+    if negative and not (file.is_imagej and np.isin(data, (0, 255)).all()):
+        return inverted(data, max(page.bitspersample, 8))
+    return data
 
 
 def _voxel_size(file: Any) -> Doubles | None:
     notes = file.imagej_metadata or {}
-    if notes.get("unit") not in _MILLIMETRES:
-        return None
-    sizes = np.array(
-        [*np.reciprocal(file.pages.first.resolution, dtype=float), notes.get("spacing", 1)]
-    )
-    return np.diag([*sizes * _MILLIMETRES[notes["unit"]], 1])
+    units = [str(notes.get(f"{axis}unit", notes.get("unit"))).lower() for axis in ("", "y", "z")]
+    steps = [*np.reciprocal(file.pages.first.resolution, dtype=float), notes.get("spacing", 1)]
+    sizes = np.abs(steps) * [MILLIMETRES.get(unit, 0) for unit in units]
+    return np.diag([*sizes, 1]) if np.isfinite(sizes).all() and sizes.all() else None

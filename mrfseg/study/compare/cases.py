@@ -105,7 +105,7 @@ def _images(folders: Iterable[Path]) -> tuple[Files, list[Skipped]]:
             paths = [path for path in paths if not re.match(r"\d+_\d+", path.name)]
         first: dict[str, Path] = {}
         for path in paths:
-            if extension(path) in ("", ".img"):  # an .img is opened through its .hdr
+            if extension(path) in ("", ".img", ".brik", ".rec"):  # opened through their headers
                 continue
             name = stem(path).lower()
             if first.setdefault(name, path) == path:
