@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= solvers accuracy compound regions maxflow batch speed
+BENCHMARKS ?= solvers accuracy compound regions maxflow inputs batch speed
 KERNEL_TESTS := tests/mrf tests/tissue tests/regions
 ANTS := $(if $(shell command -v Atropos),,.ants/bin/Atropos)
 

@@ -1,6 +1,7 @@
 """The label table: the one source of each label's number, name, tissue, class and colour."""
 
 import colorsys
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import NamedTuple, Self
@@ -11,6 +12,11 @@ LAST_LABEL = 255
 LESION = "lesion"
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 _TISSUES = {"CSF": (86, 180, 233), "GM": (230, 159, 0), "WM": (0, 158, 115)}
+_SPELLINGS = {
+    "CSF": "csf|(cerebro)?spinalfluid|liquor",
+    "GM": "gm|gr[ae]y(matter)?",
+    "WM": "wm|white(matter)?",
+}
 _OTHERS = [(204, 121, 167), (240, 228, 66), (0, 114, 178), (213, 94, 0)]
 _MORE = [(150, 80, 220), (150, 220, 60), (215, 30, 80), (90, 235, 215), (140, 85, 50)]
 
@@ -94,8 +100,12 @@ def colours() -> Iterator[Colour]:
 
 
 def spelling(name: str) -> str:
-    """Return the name under which a class is known: a tissue's is in capitals."""
-    return name.upper() if name.upper() in _TISSUES else name
+    """Return the name under which a class is known: a tissue's is CSF, GM or WM."""
+    letters = re.sub(r"[\W_]", "", name.lower())
+    for tissue, words in _SPELLINGS.items():
+        if re.fullmatch(f"(roi|brain|cerebral)?({words})(roi|mask|ofbrain)?", letters):
+            return tissue
+    return name
 
 
 TISSUES = LabelTable.of(dict(enumerate(_TISSUES, 1)))

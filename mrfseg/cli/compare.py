@@ -25,7 +25,9 @@ GROUPS = (Comparing, PlainSettings, Running)
     required=True,
     type=click.Path(exists=True, file_okay=False, path_type=Path),
 )
-@options(*GROUPS, without=["model", "solver", "certify", "contrast", "classes", "series"])
+@options(
+    *GROUPS, without=["model", "solver", "certify", "contrast", "classes", "register", "series"]
+)
 def compare(folders: tuple[Path, ...], **given: Any) -> None:
     """Set solvers and models side by side on BrainWeb or IBSR scans.
 

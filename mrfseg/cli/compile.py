@@ -47,6 +47,8 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
 
     large = phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
     yield Subject(large), Settings(beta=2, denoise=False, bias=False)
+    finer = phantom((72, 80, 72), noise=0.09, contrast="t2").image
+    yield Subject(large, channels=(finer,)), Settings(denoise=False, bias=False)
     for shape in ((64, 64, 1), (32, 36, 32)):
         image, _, rois, mask = phantom(shape, noise=0.07)
         second = phantom(shape, noise=0.07, contrast="t2").image

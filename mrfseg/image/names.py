@@ -17,7 +17,8 @@ READERS = {
     **dict.fromkeys((".tif", ".tiff"), "tiff"),
 }
 _PAIRS = ((".head", ".brik"), (".par", ".rec"))
-_NO_PREAMBLE = rb"[\x02\x08]\0[\0-\x16]\0"  # older DICOM starts with one of its first tags
+# Older DICOM starts with one of its first tags, and soon names its class.
+_NO_PREAMBLE = rb"(?s)[\x02\x08]\0.\0.*1\.2\.840\.10008\."
 _POINTER = rb"[./]*(git)?/annex/objects/|version https://git-lfs"
 
 
@@ -80,8 +81,8 @@ def is_dicom(path: Path) -> bool:
     if path.name.startswith(".") or _is_index(path) or not path.is_file():
         return False
     with path.open("rb") as stream:
-        start = stream.read(132)
-    if start[128:] == b"DICM" or extension(path) in (".dcm", ".ima"):
+        start = stream.read(512)
+    if start[128:132] == b"DICM" or extension(path) in (".dcm", ".ima"):
         return True
     return not extension(path) and bool(re.match(_NO_PREAMBLE, start))
 

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mrfseg._arrays import Bools, Doubles, Floats
 from mrfseg.image import space
+from mrfseg.image.space import Box
 from mrfseg.image.volume import Volume
 
 
@@ -25,6 +26,10 @@ class Scan:
     spacing: Doubles  # (3,), millimetres
     window: tuple[slice, slice, slice] = (slice(None),) * 3  # the part to label: all, or a slice
     affine: Doubles | None = None  # from indices to RAS millimetres, if it has a place in space
+    # (channels, x, y, z): False where a channel has no data, and its value is 0. None without gaps.
+    covered: Bools | None = None
+    # (channels, 3): each channel's own voxel size along x, y and z, in mm. None without geometry.
+    blur: Doubles | None = None
 
     @property
     def sites(self) -> Bools:
@@ -41,9 +46,6 @@ class Scan:
         return array[self.window][self.sites]
 
 
-Box = tuple[slice, slice, slice]
-
-
 @dataclass(frozen=True)
 class Frame:
     """A box in an image's RAS-ordered voxels, and perhaps one slice through it."""
@@ -55,10 +57,7 @@ class Frame:
     @classmethod
     def around(cls, region: Bools, image: Volume, plane: tuple[int, int] | None) -> "Frame":
         """Return the bounding box of a region, given on the image's grid."""
-        region = space.ras(image.holding(region))
-        used = [np.flatnonzero(region.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-        x, y, z = (slice(int(indices[0]), int(indices[-1]) + 1) for indices in used)
-        return cls(image, (x, y, z), plane)
+        return cls(image, space.bounding_box(space.ras(image.holding(region))), plane)
 
     @property
     def output(self) -> Volume:

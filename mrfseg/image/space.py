@@ -1,5 +1,6 @@
 """Matching, turning, slicing and resampling volumes by their place in space."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 from typing import Any
@@ -9,9 +10,11 @@ from nibabel.affines import apply_affine
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 from numpy.typing import NDArray
 
-from mrfseg._arrays import Doubles
+from mrfseg._arrays import Bools, Doubles
 from mrfseg.errors import InputError
 from mrfseg.image.volume import Volume
+
+Box = tuple[slice, slice, slice]
 
 TOLERANCE = 0.015  # voxels by which the corners of one grid may differ between files
 
@@ -75,44 +78,68 @@ def align(volume: Volume, onto: Volume) -> Volume:
     Grids match by their place in space, up to flips and permutations of the axes, or by shape
     where either has no place.
     """
-    index_map = _index_map(volume, onto)
-    turns = _by_shape(volume, onto) if index_map is None else _by_place(volume, onto, index_map)
+    turns = (_by_shape if index_map(volume, onto) is None else _by_place)(volume, onto)
     return replace(
         onto,
         data=apply_orientation(volume.data, turns),
         opaque=None if volume.opaque is None else apply_orientation(volume.opaque, turns),
         palette=volume.palette,
+        segments=volume.segments,
         name=volume.name,
     )
 
 
-def slice_at(volume: Volume, onto: Volume) -> Volume:
-    """Return the slice of `volume` in which `onto` lies, if `onto` is one; else all of it."""
-    index_map = _index_map(volume, onto)
-    if index_map is None or onto.grid.count(1) != 1:
-        return volume
-    axis = list(io_orientation(index_map)[:, 0]).index(onto.grid.index(1))
-    index = round(np.linalg.inv(index_map)[axis, 3])
-    return _slice(volume, axis, index) if 0 <= index < volume.grid[axis] else volume
+def is_same_grid(volume: Volume, onto: Volume) -> bool:
+    """Return whether two volumes differ at most in origin and axis order, or have no place."""
+    matches = list(_matches(volume, onto))
+    same = (_turned_grid(volume, turns) == onto.grid for turns, _ in matches)
+    return index_map(volume, onto) is None or any(same)
+
+
+def crop_or_pad(volume: Volume, onto: Volume) -> Volume | None:
+    """Return `volume` on the grid of `onto`, if their voxels coincide wherever both have any.
+
+    The result is 0 beyond the edges of `volume`, and `opaque` within them.
+    """
+    for turns, offset in _matches(volume, onto):
+        if np.abs(offset - (corner := np.rint(offset).astype(int))).max() <= TOLERANCE:
+            turned = apply_orientation(volume.data, turns)
+            first, last = np.clip([corner, corner + turned.shape[:3]], 0, onto.grid)
+            shared = tuple(map(slice, first, last))
+            data = np.zeros(onto.grid + turned.shape[3:], turned.dtype, order="F")
+            seen = np.zeros(onto.grid, bool, order="F")
+            if (last > first).all():
+                data[shared] = turned[tuple(map(slice, first - corner, last - corner))]
+                seen[shared] = True
+            return replace(onto.holding(data), name=volume.name, opaque=seen)
+    return None
+
+
+def bounding_box(region: Bools) -> Box:
+    """Return the smallest box around a region that is not empty."""
+    footprint = np.asarray(region.any(axis=2))
+    profiles = (footprint.any(axis=1), footprint.any(axis=0), region.any(axis=(0, 1)))
+    x, y, z = (slice(int(used[0]), int(used[-1]) + 1) for used in map(np.flatnonzero, profiles))
+    return x, y, z
 
 
 def resample(volume: Volume, onto: Volume) -> Volume:
     """Return the nearest voxel of `volume` for each voxel of `onto`, and 0 beyond its edges."""
-    index_map = _index_map(onto, volume)
-    if index_map is None:
+    matrix = index_map(onto, volume)
+    if matrix is None:
         return align(volume, onto)
     from scipy.ndimage import affine_transform
 
     # A centre midway between two voxels takes the one further right, front or up, so that the
     # result does not depend on how either file is stored.
-    index_map[:3, 3] += 1e-3 * orientation(volume)[:, 1]
+    matrix[:3, 3] += 1e-3 * orientation(volume)[:, 1]
     data = affine_transform(
-        volume.data, index_map, output_shape=onto.grid, order=0, mode="grid-constant"
+        volume.data, matrix, output_shape=onto.grid, order=0, mode="grid-constant"
     )
     return replace(onto.holding(data), name=volume.name)
 
 
-def _index_map(volume: Volume, onto: Volume) -> Doubles | None:
+def index_map(volume: Volume, onto: Volume) -> Doubles | None:
     """Return the affine from one's voxel indices to the other's, if both have a place."""
     if volume.affine is None or onto.affine is None or not (volume.placed and onto.placed):
         return None
@@ -134,27 +161,36 @@ def _by_shape(volume: Volume, onto: Volume) -> Doubles:
     raise _other_grid(volume, onto)
 
 
-def _by_place(volume: Volume, onto: Volume, index_map: Doubles) -> Doubles:
-    index_maps, header = [index_map], onto.header
-    if header is not None and header["qform_code"] and header["sform_code"]:
-        # Where an image's two forms differ, some tools carry only the qform over to a mask.
-        index_maps.append(np.linalg.pinv(header.get_qform()) @ header.get_sform() @ index_map)
-    corners = np.array(list(product(*((0, count - 1) for count in volume.grid))))
-    offsets = []
-    for each in index_maps:
-        turns = io_orientation(each)
+def _by_place(volume: Volume, onto: Volume) -> Doubles:
+    distances = []
+    for turns, offset in _matches(volume, onto):
         if _turned_grid(volume, turns) == onto.grid:
-            wanted = apply_affine(np.linalg.inv(inv_ornt_aff(turns, volume.grid)), corners)
-            errors = apply_affine(each, corners) - wanted
-            if np.abs(errors).max() <= TOLERANCE:
+            if np.abs(offset).max() <= TOLERANCE:
                 return turns
-            offsets.append(np.linalg.norm(errors * onto.spacing, axis=1).max())
-    if not offsets:
+            distances.append(np.linalg.norm(offset * onto.spacing))
+    if not distances:
         raise _other_grid(volume, onto)
     raise InputError(
-        f"{volume.name} lies up to {offsets[0]:.3g} mm away from {onto.name}; "
-        "resample it onto that image's grid, or correct its header"
+        f"{volume.name} lies up to {distances[0]:.3g} mm away from {onto.name}, on a grid that is "
+        "otherwise the same; check that it belongs to that image, or correct its header"
     )
+
+
+def _matches(volume: Volume, onto: Volume) -> Iterator[tuple[Doubles, Doubles]]:
+    """Yield the turns and the offset, in voxels, that alone lead from one grid to the other."""
+    if (first := index_map(volume, onto)) is None:
+        return
+    maps, header = [first], onto.header
+    if header is not None and header["qform_code"] and header["sform_code"]:
+        # Where an image's two forms differ, some tools carry only the qform over to a mask.
+        maps.append(np.linalg.pinv(header.get_qform()) @ header.get_sform() @ first)
+    corners = np.array(list(product(*((0, count - 1) for count in volume.grid))))
+    for each in maps:
+        turns = io_orientation(each)
+        turned = apply_affine(np.linalg.inv(inv_ornt_aff(turns, volume.grid)), corners)
+        offsets = apply_affine(each, corners) - turned
+        if np.ptp(offsets, axis=0).max() <= 2 * TOLERANCE:
+            yield turns, offsets.mean(axis=0)
 
 
 def _turned_grid(volume: Volume, turns: Doubles) -> tuple[int, ...]:

@@ -26,6 +26,14 @@ def as_intensities(volume: Volume) -> Volume:
     return replace(volume, data=colours[..., 0] if grey else colours, palette=None)
 
 
+def as_contrasts(volume: Volume) -> list[Volume]:
+    """Return the images in a file: one, which may be in colour, or each of ImageJ's channels."""
+    if not (volume.contrasts and volume.data.ndim == 4):
+        return [as_intensities(volume)]
+    first, *others = (volume.holding(band) for band in np.moveaxis(volume.data, 3, 0))
+    return [first, *(replace(each, name=f"{each.name} ({n})") for n, each in enumerate(others, 2))]
+
+
 def as_region(volume: Volume) -> Bools:
     """Return the voxels that a mask marks: those that are visible, finite and not zero.
 

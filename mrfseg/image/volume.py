@@ -45,6 +45,7 @@ class Volume:
     axes: int = 3  # how many axes it came with, colour aside: 2 for (x, y), 4 for (x, y, z, 1)
     palette: Labels | None = None  # (256, 3): the colours of a picture whose data are indices
     opaque: Bools | None = None  # the voxels that a picture's alpha leaves visible
+    contrasts: bool = False  # whether a fourth axis holds further contrasts, and no colours
     segments: tuple[Segment, ...] = ()  # 3D Slicer's; several layers add a fourth axis
 
     @property

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from mrfseg._arrays import Doubles, Floats
 from mrfseg.anatomy.labels import LAST_LABEL, LabelTable
 from mrfseg.errors import Flag, InputError
+from mrfseg.image.channels import Channel
 from mrfseg.image.scores import Scores, score
 from mrfseg.image.volume import Volume
 from mrfseg.mrf.solving import Solution
@@ -55,6 +56,7 @@ class Segmentation:
     scores: Scores | None = None
     counts: dict[str, int] = field(default_factory=dict)  # sites, and voxels left out by cause
     flags: list[Flag] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list)  # on the whole of the input's grid
 
 
 def assemble(fitted: Fitted, solved: Solved) -> Segmentation:
@@ -121,6 +123,7 @@ def paint(
         scores=score(labels.data, truth.data, conformed.table.names) if truth else None,
         counts=conformed.counts,
         flags=conformed.flags,
+        channels=conformed.channels,
     )
 
 

@@ -1,5 +1,6 @@
 """Classes as the user draws and names them."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -13,15 +14,52 @@ from mrfseg.image.values import as_intensities, as_labels, as_region
 from mrfseg.image.volume import Volume
 
 _FULL_SCALES = (1, 100, 255)  # how probability maps store certainty
+_UNNAMED = r"Segment[ _]?\d+"  # as 3D Slicer calls a new segment
+_PATCH = 9  # voxels in the smallest dab of a brush
+_SLIGHT = 0.25  # a value out of sequence is stray with under this share of a tissue's voxels
 
 
-def draw_rois(roi: Volume | dict[str, Volume]) -> tuple[Volume, LabelTable]:
+def named_rois(roi: Volume | dict[str, Volume]) -> Volume | dict[str, Volume]:
+    """Return a mask for each class wherever a file names its segments, else one label map."""
+    if isinstance(roi, dict):
+        return {name: _segments(each).get(spelling(name), each) for name, each in roi.items()}
+    if not roi.segments:
+        return roi
+    masks = _segments(roi)
+    if len(masks) < 2:
+        raise _too_few(roi, len(masks))
+    if not all(re.fullmatch(_UNNAMED, name) for name in masks):
+        return masks
+    if roi.data.ndim == 3:
+        return roi.holding(roi.data)
+    drawn = draw_rois({f"{n:03} ({name})": each for n, (name, each) in enumerate(masks.items())})[0]
+    return replace(drawn, name=roi.name)
+
+
+def as_numbered(volume: Volume) -> Volume:
+    """Return a label map in which segments named after tissues have those tissues' numbers."""
+    masks = _segments(volume)
+    if not masks.keys() & set(TISSUES.names.values()):
+        return volume
+    drawn, table = _from_masks(masks)
+    return replace(
+        drawn, data=np.array([0, *table.numbers], np.uint8)[drawn.data], name=volume.name
+    )
+
+
+def draw_rois(
+    roi: Volume | dict[str, Volume], count: int | None = None
+) -> tuple[Volume, LabelTable]:
     """Return the ROIs' table, and a map with 1 + the row of each voxel that was drawn."""
     if isinstance(roi, Volume):
-        return _from_label_map(roi)
+        return _from_label_map(roi, count)
     masks = by_name(roi)
     if len(masks) < 2:
         raise UsageError("ROIs must cover at least two classes; give NAME=FILE for each")
+    return _from_masks(masks)
+
+
+def _from_masks(masks: dict[str, Volume]) -> tuple[Volume, LabelTable]:
     table = LabelTable.named(masks)
     first = masks[table[0].name]
     drawn = np.zeros(first.grid, np.uint8, order="F")
@@ -93,21 +131,53 @@ def by_name(volumes: dict[str, Volume]) -> dict[str, Volume]:
     return dict(sorted((spelling(name), each) for name, each in volumes.items()))
 
 
-def _from_label_map(volume: Volume) -> tuple[Volume, LabelTable]:
+def _segments(volume: Volume) -> dict[str, Volume]:
+    """Return a mask for each name. An empty segment is a leftover, unless it names a tissue."""
+    layers, regions = volume.data.reshape(*volume.grid, -1), dict[str, Bools]()
+    for name, layer, value in volume.segments:
+        # Equal layers are read as one.
+        region, name = layers[..., min(layer, layers.shape[3] - 1)] == value, spelling(name)
+        if region.any() or name in TISSUES.names.values():
+            regions[name] = regions.get(name, False) | region
+    return {name: volume.holding(region) for name, region in regions.items()}
+
+
+def _from_label_map(volume: Volume, count: int | None) -> tuple[Volume, LabelTable]:
     data = as_labels(volume)
     flat = data.ravel("K")
-    labels = [int(label) for label in np.unique(flat[flat != 0])]
+    values, sizes = np.unique(flat[flat != 0], return_counts=True)
+    labels = [int(label) for label in values]
     if stray := [label for label in labels if not 0 < label <= LAST_LABEL]:
         raise InputError(
             f"{volume.name} holds the value {stray[-1]}; number the classes from 1 to {LAST_LABEL}"
         )
     if len(labels) < 2:
-        raise InputError(
-            f"{volume.name} marks {'one' if labels else 'no'} class; label at least two, "
-            "or give --roi NAME=FILE for each class"
-        )
+        raise _too_few(volume, len(labels))
+    if count != len(labels):
+        _refuse_strays(volume, dict(zip(labels, sizes.tolist(), strict=True)))
     rows = np.zeros(LAST_LABEL + 1, np.uint8)
     rows[labels] = np.arange(len(labels)) + 1
     drawn = np.zeros_like(data, np.uint8)
     drawn[data != 0] = rows[data[data != 0].astype(int)]
     return volume.holding(drawn), LabelTable.numbered(labels)
+
+
+def _refuse_strays(volume: Volume, sizes: dict[int, int]) -> None:
+    """Refuse a value beyond the tissues' that is a speck, or slight and out of sequence."""
+    tissues = [sizes[label] for label in TISSUES.numbers if label in sizes]
+    for label, size in sizes.items():
+        if label in TISSUES.numbers or len(tissues) < 2:
+            continue
+        speck = size < min(_PATCH, max(tissues) / 2)
+        if speck or (label - 1 not in sizes and size < _SLIGHT * max(tissues)):
+            raise InputError(
+                f"{volume.name} holds the value {label} in only {size} of its voxels, like "
+                f"a slip of the brush; erase it, or add --classes {len(sizes)} if it is a class"
+            )
+
+
+def _too_few(volume: Volume, count: int) -> InputError:
+    return InputError(
+        f"{volume.name} marks {'one' if count else 'no'} class; label at least two, "
+        "or give --roi NAME=FILE for each class"
+    )

@@ -7,13 +7,14 @@ from threadpoolctl import threadpool_limits
 
 from mrfseg.anatomy.labels import TISSUES, LabelTable
 from mrfseg.errors import InputError
-from mrfseg.image import space
+from mrfseg.image.resampling import bring_labels
 from mrfseg.image.scores import Scores, score
 from mrfseg.image.values import as_labels
 from mrfseg.image.volume import Volume
 from mrfseg.jit import threads
 from mrfseg.mrf.solving import Progress
 from mrfseg.pipeline.assemble import Segmentation, assemble
+from mrfseg.pipeline.classes import as_numbered
 from mrfseg.pipeline.conform import Subject, conform
 from mrfseg.pipeline.fit import Fitted, fit, locate
 from mrfseg.pipeline.regions import segment_regions
@@ -47,10 +48,11 @@ def label(fitted: Fitted, settings: Settings, progress: Progress | None = None) 
 def evaluate(
     labels: Volume, truth: Volume, classes: Mapping[int, str] | Iterable[int] | None = None
 ) -> Scores:
-    """Score labels 1 to 3, or `classes`. A slice is scored against that slice of the truth."""
+    """Score labels 1 to 3, or `classes`. The truth is brought onto the labels' grid."""
     if not isinstance(classes, Mapping):
         classes = (TISSUES if classes is None else LabelTable.numbered(classes)).names
-    truth = space.align(space.slice_at(truth, labels), labels)
+    labels = as_numbered(labels)
+    truth = bring_labels(as_numbered(truth), labels)
     given, true = as_labels(labels), as_labels(truth)
     with _working_on(truth, Settings()):
         return score(given, true, dict(classes))

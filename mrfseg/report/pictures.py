@@ -45,8 +45,6 @@ def planes(image: Volume, labels: Volume, chosen: tuple[int, int] | None = None)
     """
     picture, placed = image.picture, image.affine is not None and image.placed
     voxels, marks = space.ras(image), space.ras(labels)
-    if voxels.shape[3:] not in ((), (3,)):  # bands that are no colours
-        voxels = voxels[..., 0]
     footprint = marks.max(axis=2)
     used = [
         np.flatnonzero(profile)

@@ -33,6 +33,7 @@ def record(
             "outputs": outputs,
             "flags": [flag._asdict() for flag in segmentation.flags],
             "classes": [asdict(summary) for summary in segmentation.classes],
+            "channels": [channel.summary for channel in segmentation.channels],
             "scores": asdict(scores) if scores else None,
             "element": "pixel" if image.affine is None and 1 in image.grid else "voxel",
             "counts": segmentation.counts,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfseg._arrays import Doubles, Floats, Labels
+from mrfseg.image.space import take_slice
 from mrfseg.report import pictures
 from mrfseg.report.charts import Axis, Chart, spanning
 from mrfseg.report.records import Record, class_columns, facts
@@ -32,10 +33,23 @@ def page(segmentation: Segmentation, record: Record) -> str:
         columns=class_columns(record),
         swatches=[label.hex for label in table],
         planes=[(plane, pictures.layers(plane, table.colours)) for plane in planes],
+        overlays=_overlays(segmentation),
         picture=segmentation.image.picture,
         histograms=_histograms(segmentation, record["element"]),
         trace=_trace(record["energy"]["trace"], record["energy"]["lower_bound"]),
     )
+
+
+def _overlays(
+    segmentation: Segmentation,
+) -> list[tuple[str, list[tuple[pictures.Plane, dict[str, str]]]]]:
+    """Return each channel's name, and its planes under the labels' outlines."""
+    chosen, colours, overlays = segmentation.settings.plane, segmentation.table.colours, []
+    for channel in segmentation.channels:
+        planes = pictures.planes(take_slice(channel.volume, chosen), segmentation.labels, chosen)
+        stacks = [(plane, pictures.layers(plane, colours)) for plane in planes]
+        overlays.append((PurePath(channel.volume.name).name, stacks))
+    return overlays
 
 
 def _histograms(segmentation: Segmentation, element: str) -> list[Chart]:

@@ -133,6 +133,7 @@ class Settings(SolverSettings, ModelSettings, TissueSettings):
     slice: str | None = option(
         None, "Label one slice, counted from 0 in RAS order, as in axial:90.", metavar="PLANE:N"
     )
+    register: bool = option(True, "Correct each channel for rigid motion of the head.")
     series: int | str | None = option(
         None,
         "Which series of a DICOM folder, by number or description: the image's, then after "

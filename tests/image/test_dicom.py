@@ -188,6 +188,7 @@ def test_a_disc(tmp_path):
     disc.write(tmp_path)
     slices = sorted(tmp_path.glob("*/*/*/*"))
     (slices[0].parents[1] / "labels.json").write_text("{}")
+    (tmp_path / "viewer.dat").write_bytes(np.int32([2, 4, 1]).tobytes())
     for path in (tmp_path, tmp_path / "DICOMDIR"):
         np.testing.assert_array_equal(read(path).data, VOXELS)
         assert parts(path) == slices and len(slices) == 6

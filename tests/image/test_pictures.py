@@ -9,9 +9,8 @@ from PIL import Image
 from mrfseg.errors import InputError
 from mrfseg.image import space
 from mrfseg.image.reading import read
-from mrfseg.image.values import as_intensities, as_labels, as_region
+from mrfseg.image.values import as_contrasts, as_intensities, as_labels, as_region
 from mrfseg.image.writing import encode
-from mrfseg.report.pictures import planes
 
 STACK = np.random.default_rng(0).integers(0, 4000, (5, 12, 12)).astype(np.uint16)
 GREY = (STACK[0, :8] // 16).astype(np.uint8)
@@ -129,7 +128,7 @@ def test_imagej_channels_are_bands_and_no_depth(tmp_path):
     tifffile.imwrite(path, stacks, imagej=True, metadata={"axes": "ZCYX"})
     volume = read(path)
     np.testing.assert_array_equal(volume.data, stacks.transpose(3, 2, 0, 1))
-    assert planes(volume, volume.holding(np.ones(volume.grid, np.uint8)))[0].pixels.ndim == 2
+    assert [each.data.shape for each in as_contrasts(volume)] == [(8, 12, 5)] * 2
     tifffile.imwrite(path, stacks.reshape(10, 12, 8), imagej=True)  # which calls them channels
     assert read(path).data.shape == (8, 12, 10)
 

@@ -49,9 +49,7 @@ def test_a_slice_is_counted_in_ras_order_and_stays_in_place():
         np.testing.assert_array_equal(space.ras(thin), image.data.take([1], axis))
         index = nib.affines.apply_affine(np.linalg.inv(AFFINE), thin.affine[:3, 3])
         assert thin.data[0, 0, 0] == image.data[tuple(np.rint(index).astype(int))]
-        np.testing.assert_array_equal(
-            space.align(space.slice_at(image, thin), thin).data, thin.data
-        )
+        np.testing.assert_array_equal(space.crop_or_pad(image, thin).data, thin.data)
 
 
 def test_a_slice_beyond_the_image():
@@ -68,7 +66,7 @@ def test_rounding_in_a_header_is_accepted_and_a_real_offset_is_not():
 
 
 def test_another_voxel_size_or_shape_is_refused():
-    with pytest.raises(InputError, match="mm away"):
+    with pytest.raises(InputError, match="not on the grid"):
         space.align(counted(affine=AFFINE @ np.diag([1, 1, 1.01, 1])), counted())
     for affine in (AFFINE, None):
         with pytest.raises(InputError, match=r"6 x 5 x 7 voxels.*5 x 6 x 7"):

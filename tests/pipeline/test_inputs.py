@@ -6,6 +6,7 @@ from itertools import permutations
 import nibabel as nib
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from scipy import ndimage
 
@@ -170,12 +171,12 @@ def test_files_in_other_axis_orders(brain, plain, clean):
     assert plain(brain.image, mask=mask, roi=roi, truth=truth).scores.error_rate == 0
 
 
-@pytest.mark.parametrize("role", ["mask", "roi", "exclude", "truth", "channels", "priors"])
+@pytest.mark.parametrize("role", ["mask", "roi", "exclude", "truth", "priors"])
 def test_a_file_from_another_place(brain, plain, role):
     away = replace(
         brain.rois, affine=nib.affines.from_matvec(np.eye(3), [0, 10, 0]) @ brain.rois.affine
     )
-    given = {"channels": [away], "priors": {"GM": away}}.get(role, away)
+    given = {"GM": away} if role == "priors" else away
     with pytest.raises(InputError, match="phantom_rois lies up to 10 mm away from phantom"):
         plain(brain.image, **{role: given})
 
@@ -255,6 +256,14 @@ def test_label_costs_take_black_pixels_and_a_channel_for_each_band(brain):
     scan = scan_of(picture, zeros=True)
     np.testing.assert_array_equal(scan.mask, opaque)
     np.testing.assert_array_equal(scan.values, np.moveaxis(pixels, 3, 0) * opaque)
+
+
+def test_imagej_channels_are_contrasts_of_one_scan(brain, tmp_path):
+    t1, t2 = brain.image.data, mrfseg.phantom(brain.image.grid, seed=1, contrast="t2").image.data
+    stack = np.stack([t1.T, t2.T], axis=1)
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "ZCYX"})
+    expected = mrfseg.segment(t1, channels=[t2]).labels.data
+    np.testing.assert_array_equal(mrfseg.segment(tmp_path / "a.tif").labels.data, expected)
 
 
 def test_thick_slices(brain, plain):

@@ -40,7 +40,9 @@ def read(path: Path) -> Volume:
         data = np.moveaxis(data.T, 0, -1)
         affine, colours = _voxel_size(file), None if channels else page.colormap
     alpha = page.samplesperpixel in (2, 4) and bool(page.extrasamples)
-    volume = as_volume(data[..., :-1] if alpha else data, None, str(path), colour=True)
+    volume = as_volume(
+        data[..., :-1] if alpha else data, None, str(path), colour=True, contrasts=bool(channels)
+    )
     volume = replace(volume, affine=affine, placed=False)  # a microscope's voxels may be any size
     if colours is not None and data.dtype == np.uint8:
         volume = replace(volume, palette=(colours.T >> 8 * (colours.max() > 255)).astype(np.uint8))
