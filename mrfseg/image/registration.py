@@ -34,7 +34,7 @@ TALL = 2.8  # a cranium's height, in deviations of its width. The jaw and neck m
 BRAIN = 0.55  # the deepest share of a cranium, which is brain
 OVERLAP = 0.05  # the least share of the head that a channel must cover
 FAINT = 0.04  # nats, which any two images share by chance
-SHARP = 0.2  # the sharpness of one head's contrasts is 0.3 to 0.7, and of two heads below 0.15
+SHARP = 0.2  # the sharpness of one head's contrasts is 0.3 to 0.7, and of two heads rarely over 0.15
 
 
 class Motion(NamedTuple):

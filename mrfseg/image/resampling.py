@@ -63,8 +63,8 @@ def interpolate(volume: Volume, onto: Volume, stripped: bool = False) -> Volume:
     index_map = np.linalg.inv(binning(factors)) @ index_map
     matrix = np.ascontiguousarray(index_map[2::-1, [2, 1, 0, 3]])  # for transposed arrays
     bands = volume.data.reshape(*volume.grid, -1)
-    values = np.empty((bands.shape[3], *onto.grid[::-1]), np.float32)
-    seen = np.empty(onto.grid[::-1], bool)
+    values = np.zeros((bands.shape[3], *onto.grid[::-1]), np.float32)
+    seen = np.zeros(onto.grid[::-1], bool)
     for band, out in zip(np.moveaxis(bands, 3, 0), values, strict=True):
         if not (finite := np.isfinite(band)).all():
             band = np.where(finite, band, 0)
@@ -108,43 +108,43 @@ def binning(factors: NDArray[Any]) -> Doubles:
 
 
 @inline
-def _nearest(place: float, count: int) -> np.uint64:
-    return np.uint64(min(int(place + 0.5), count - 1))
-
-
-@inline
-def _neighbours(place: float, count: int) -> tuple[np.uint64, np.uint64, float]:
-    """Return the voxels on either side of a place, and the second's weight."""
-    place = min(max(place, 0.0), count - 1.0)
-    low = int(place)
-    return np.uint64(low), np.uint64(min(low + 1, count - 1)), place - low
+def _neighbours(place: float, count: int) -> tuple[np.uint64, np.uint64, np.float32]:
+    """Return the voxel nearest to a place, the next nearest, and that one's weight."""
+    near = min(int(place + 0.5), count - 1)
+    other = min(near + 1, count - 1) if place > near else max(near - 1, 0)
+    return np.uint64(near), np.uint64(other), np.float32(abs(place - near))
 
 
 @kernel
 def _fill(
     source: Floats, matrix: Doubles, stripped: bool, out: Floats, seen: Bools, start: int, stop: int
 ) -> None:
-    """out(v) = sum of w(u) source(u) / sum of w(u), over the 8 voxels u around `matrix @ v`."""
-    nx, ny, nz = source.shape
+    """out(v) = sum of w(u) source(u) / sum of w(u), over the 8 voxels u around `matrix @ v`.
+
+    The weights w are trilinear. If `stripped`, they leave out zeros, unless the nearest u is one.
+    """
+    (nx, ny, nz), one = source.shape, np.float32(1)
+    dx, dy, dz = matrix[0, 2], matrix[1, 2], matrix[2, 2]
     for i in range(start, stop):
         for j in range(out.shape[1]):
+            x_start = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 3]
+            y_start = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 3]
+            z_start = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 3]
             for k in range(out.shape[2]):
-                x = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 2] * k + matrix[0, 3]
-                y = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 2] * k + matrix[1, 3]
-                z = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 2] * k + matrix[2, 3]
-                inside = -0.5 <= x <= nx - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= z <= nz - 0.5
-                seen[i, j, k], out[i, j, k] = inside, 0
-                if not inside or (
-                    stripped and source[_nearest(x, nx), _nearest(y, ny), _nearest(z, nz)] == 0
-                ):
+                x, y, z = x_start + dx * k, y_start + dy * k, z_start + dz * k
+                if not (-0.5 <= x <= nx - 0.5 and -0.5 <= y <= ny - 0.5 and -0.5 <= z <= nz - 0.5):
                     continue
+                seen[i, j, k] = True
                 x0, x1, fx = _neighbours(x, nx)
                 y0, y1, fy = _neighbours(y, ny)
                 z0, z1, fz = _neighbours(z, nz)
-                total = weight = 0.0
-                for a, wx in ((x0, 1 - fx), (x1, fx)):
-                    for b, wy in ((y0, 1 - fy), (y1, fy)):
+                if stripped and source[x0, y0, z0] == 0:
+                    continue
+                total = lost = np.float32(0)
+                for a, wx in ((x0, one - fx), (x1, fx)):
+                    for b, wy in ((y0, one - fy), (y1, fy)):
                         near, far = source[a, b, z0], source[a, b, z1]
-                        total += wx * wy * ((1 - fz) * near + fz * far)
-                        weight += wx * wy * ((1 - fz) * (near != 0) + fz * (far != 0))
-                out[i, j, k] = total / weight if stripped else total
+                        total += wx * wy * (near + fz * (far - near))
+                        if near == 0 or far == 0:
+                            lost += wx * wy * ((one - fz) * (near == 0) + fz * (far == 0))
+                out[i, j, k] = total / (one - lost) if stripped else total

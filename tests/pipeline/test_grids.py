@@ -121,17 +121,23 @@ def test_the_edge_of_a_stripped_channel_is_not_darkened(brain, blank, step):
     assert set(interpolate(flat, onto, stripped=True).data.round(2).ravel()) == {0, 100}
 
 
-def test_files_of_another_resolution(brain, plain):
-    fine = mrfseg.phantom((70, 80, 66), seed=1)
-    labels = fine.truth.holding(np.uint8([0, 10, 30, 20])[fine.truth.data])
-    assert set(np.unique(bring_labels(labels, brain.image).data)) == {0, 10, 20, 30}
-    priors = {"GM": fine.truth.holding(fine.truth.data == 2)}
-    subject = Subject(brain.image, fine.mask, fine.rois, None, (), priors, fine.truth)
-    conformed = conform(subject, Settings())
-    assert conformed.counts["sites"] == pytest.approx(np.count_nonzero(brain.mask.data), rel=0.01)
-    assert np.mean(conformed.truth.data != brain.truth.data) < 0.05
+def test_files_of_another_resolution(brain, plain, clean):
+    def finer(volume):
+        data = volume.data.repeat(2, 0).repeat(2, 1).repeat(3, 2)
+        return turned(Volume(data, volume.affine @ np.linalg.inv(binning(np.array([2, 2, 3])))))
+
+    mask, roi, truth = map(finer, (brain.mask, brain.rois, brain.truth.holding(clean)))
+    result = plain(brain.image, mask=mask, roi=roi, truth=truth)
+    np.testing.assert_array_equal(result.labels.data, clean)
+    assert result.scores.error_rate == mrfseg.evaluate(result, truth).error_rate == 0
+
+
+def test_labels_are_never_mixed_and_priors_are(brain):
+    labels = shifted(boxed(brain.truth, (1, 1, 1), (1, 1, 1)), [1, 1, 1])
+    priors = {"GM": labels.holding(labels.data == 2)}
+    conformed = conform(Subject(brain.image, priors=priors, truth=labels), Settings())
+    np.testing.assert_array_equal(conformed.truth.data, brain.truth.data)
     assert len(np.unique(conformed.hints.priors[1])) > 10
-    assert mrfseg.evaluate(brain.truth, fine.truth).error_rate < 0.15
 
 
 @pytest.mark.parametrize("role", ["mask", "truth"])
