@@ -21,7 +21,7 @@ from mrfseg.jit.kernels import kernel
 
 BINS = 32
 ACROSS = (22, 44, 88)  # each level's voxels across the image
-POINTS = (4_000, 12_000, 48_000)  # and its sample. More of either is slower and more exact
+POINTS = (4_000, 12_000, 64_000)  # and its sample. More of either is slower and more exact
 ROUNDS = 3  # at most, on a level: the sample is drawn again when the overlap has changed
 STEPS = 40  # at most, in a round
 SETTLED = 0.01  # the step, in a level's voxels, below which a round is done
@@ -34,7 +34,7 @@ TALL = 2.8  # a cranium's height, in deviations of its width. The jaw and neck m
 BRAIN = 0.55  # the deepest share of a cranium, which is brain
 OVERLAP = 0.05  # the least share of the head that a channel must cover
 FAINT = 0.04  # nats, which any two images share by chance
-SHARP = 0.2  # the sharpness of one head's contrasts is 0.3 to 0.7, and of two heads rarely over 0.15
+SHARP = 0.2  # one head's contrasts have a sharpness of 0.3 to 0.7, and two heads rarely 0.15
 
 
 class Motion(NamedTuple):
@@ -93,7 +93,9 @@ class _Image(NamedTuple):
         assert volume.affine is not None
         data = space.ras(volume)
         data = data.mean(axis=3) if data.ndim == 4 else data
-        has_data = (data != 0) & np.isfinite(data)
+        has_data = data != 0
+        if not (finite := np.isfinite(data)).all():
+            data, has_data = np.where(finite, data, 0), has_data & finite
         if not has_data.any():
             return None
         box = space.bounding_box(has_data)
@@ -103,7 +105,7 @@ class _Image(NamedTuple):
             return None
         affine = volume.affine @ inv_ornt_aff(space.orientation(volume), volume.grid)
         corner = from_matvec(np.eye(3), [each.start for each in box])
-        return cls(np.where(has_data, data, 0), has_data, affine @ corner)
+        return cls(data, has_data, affine @ corner)
 
     @property
     def spacing(self) -> Doubles:
@@ -149,7 +151,9 @@ class _Image(NamedTuple):
 
     def at(self, points: Doubles, matrix: Doubles) -> tuple[Floats, Floats]:
         """Return the values at `matrix @ point`, or NaN, and their gradients."""
-        return _sample(self.values, np.linalg.inv(self.affine) @ matrix, points)
+        values, slopes = np.full(len(points), np.nan, np.float32), np.empty_like(points, np.float32)
+        _sample(self.values, np.linalg.inv(self.affine) @ matrix, points, values, slopes)
+        return values, slopes
 
 
 class _Head(NamedTuple):
@@ -219,8 +223,14 @@ class _Information:
         self.moving, self.voxel = moving, max(fixed.voxel, moving.voxel)
 
     def measure(self, matrix: Doubles) -> tuple[float, Doubles]:
-        """Return the information, and each point's score for the six motions."""
-        return _information(self.rows, *self.moving.at(self.points, matrix), self.arms)
+        """Return I = sum of p(f, m) log[p(f, m) / p(f) p(m)], and the six scores of each point."""
+        values, slopes = self.moving.at(self.points, matrix)
+        joint, scores = np.full((BINS, BINS + 2), 1e-3), np.zeros((6, len(values)))
+        _count(self.rows, values, joint)
+        joint /= joint.sum()
+        logs = np.log(joint / np.outer(joint.sum(axis=1), joint.sum(axis=0)))
+        _score(self.rows, values, slopes, self.arms, logs, scores)
+        return float(np.sum(joint * logs)), scores
 
     def moved(self, matrix: Doubles, step: Doubles) -> Doubles:
         """Add a shift and a turn about the centre, both in millimetres at the head's radius."""
@@ -230,7 +240,7 @@ class _Information:
     def climb(self, matrix: Doubles) -> Doubles:
         """Return the nearest maximum. The first Hessian is the scores' outer product (BHHH)."""
         value, scores = self.measure(matrix)
-        gradient, inverse = scores.sum(axis=0), np.linalg.pinv(scores.T @ scores)
+        gradient, inverse = scores.sum(axis=1), np.linalg.pinv(scores @ scores.T)
         for done in range(STEPS):
             step = inverse @ gradient
             step *= self.voxel / max(float(np.linalg.norm(step)), self.voxel)
@@ -241,7 +251,7 @@ class _Information:
             matrix, (value, scores) = self.moved(matrix, step), trial
             if done > 1 and np.linalg.norm(step) < SETTLED * self.voxel:
                 break
-            change = gradient - (gradient := scores.sum(axis=0))
+            change = gradient - (gradient := scores.sum(axis=1))
             # BFGS: H <- (I - s y' / y's) H (I - y s' / y's) + s s' / y's
             if (curvature := step @ change) > 0:
                 left = np.eye(6) - np.outer(step, change) / curvature
@@ -259,9 +269,10 @@ class _Information:
 
 
 @kernel
-def _sample(image: Floats, matrix: Doubles, points: Doubles) -> tuple[Floats, Floats]:
-    """Return trilinear values at `matrix @ point`, NaN outside, and their gradients by point."""
-    values, slopes = np.full(len(points), np.nan, np.float32), np.zeros(points.shape, np.float32)
+def _sample(
+    image: Floats, matrix: Doubles, points: Doubles, values: Floats, slopes: Floats
+) -> None:
+    """Fill in the trilinear value at `matrix @ point`, and its gradient, for the points inside."""
     nx, ny, nz = image.shape
     for n in range(len(points)):
         a, b, c = points[n, 0], points[n, 1], points[n, 2]
@@ -284,28 +295,25 @@ def _sample(image: Floats, matrix: Doubles, points: Doubles) -> tuple[Floats, Fl
         values[n] = value
         for axis in range(3):
             slopes[n, axis] = dx * matrix[0, axis] + dy * matrix[1, axis] + dz * matrix[2, axis]
-    return values, slopes
 
 
 @kernel
-def _information(
-    rows: Ints, values: Floats, slopes: Floats, arms: Doubles
-) -> tuple[float, Doubles]:
-    """I = sum of p(f, m) log[p(f, m) / p(f) p(m)], with a quadratic B-spline window B over m.
-
-    A point's score is sum over m of B'(value - m) log p(f | m), times (slope, arm x slope).
-    """
-    joint = np.full((BINS, BINS + 2), 1e-3)
+def _count(rows: Ints, values: Floats, joint: Doubles) -> None:
+    """Add B(value - m) to joint[row, m + 1] for each point, with B the quadratic B-spline."""
     for n in range(len(rows)):
         if not np.isnan(values[n]):
             m = int(values[n] + 0.5)
             t = values[n] - m
-            joint[rows[n], m] += (0.5 - t) ** 2 / 2
+            joint[rows[n], m] += (0.5 - t) * (0.5 - t) / 2
             joint[rows[n], m + 1] += 0.75 - t * t
-            joint[rows[n], m + 2] += (0.5 + t) ** 2 / 2
-    joint /= joint.sum()
-    logs = np.log(joint / joint.sum(axis=0) / joint.sum(axis=1).reshape(BINS, 1))
-    scores = np.zeros((len(rows), 6))
+            joint[rows[n], m + 2] += (0.5 + t) * (0.5 + t) / 2
+
+
+@kernel
+def _score(
+    rows: Ints, values: Floats, slopes: Floats, arms: Doubles, logs: Doubles, scores: Doubles
+) -> None:
+    """score = (slope, arm x slope) times the sum over m of B'(value - m) logs[row, m + 1]."""
     for n in range(len(rows)):
         if not np.isnan(values[n]):
             f, m = rows[n], int(values[n] + 0.5)
@@ -313,8 +321,5 @@ def _information(
             weight = (t - 0.5) * logs[f, m] - 2 * t * logs[f, m + 1] + (t + 0.5) * logs[f, m + 2]
             for axis in range(3):
                 u, v = (axis + 1) % 3, (axis + 2) % 3
-                scores[n, axis] = weight * slopes[n, axis]
-                scores[n, 3 + axis] = weight * (
-                    arms[n, u] * slopes[n, v] - arms[n, v] * slopes[n, u]
-                )
-    return (joint * logs).sum(), scores
+                turning = arms[n, u] * slopes[n, v] - arms[n, v] * slopes[n, u]
+                scores[axis, n], scores[3 + axis, n] = weight * slopes[n, axis], weight * turning
