@@ -50,7 +50,7 @@ def moved(channel, centre, seed):
     motion = from_matvec(turn, centre - turn @ centre + 15 * way)
     index_map = np.linalg.inv(motion @ channel.affine) @ channel.affine
     data = ndimage.affine_transform(np.float32(channel.data), index_map, order=1)
-    return channel.holding(data), motion
+    return channel.holding(np.asfortranarray(data)), motion  # as files are stored
 
 
 def motion_row(name, image, channel, slices=1):

@@ -61,7 +61,8 @@ def interpolate(volume: Volume, onto: Volume, stripped: bool = False) -> Volume:
     reach = np.linalg.norm(index_map[:3, :3] * np.greater(onto.grid, 1), axis=1)
     factors = np.clip((reach + 0.25).astype(int), 1, volume.grid)
     index_map = np.linalg.inv(binning(factors)) @ index_map
-    matrix = np.ascontiguousarray(index_map[2::-1, [2, 1, 0, 3]])  # for transposed arrays
+    axes = np.argsort(np.abs(volume.data.strides[:3]))[::-1]  # both arrays are walked as stored
+    matrix = np.ascontiguousarray(index_map[axes][:, [2, 1, 0, 3]])
     bands = volume.data.reshape(*volume.grid, -1)
     values = np.zeros((bands.shape[3], *onto.grid[::-1]), np.float32)
     seen = np.zeros(onto.grid[::-1], bool)
@@ -72,7 +73,9 @@ def interpolate(volume: Volume, onto: Volume, stripped: bool = False) -> Volume:
         if stripped and factors.max() > 1:
             share = binned(band != 0, factors)
             source *= (share >= 0.5) / np.maximum(share, 0.5)
-        work = partial(_fill, np.ascontiguousarray(source.T), matrix, stripped, out, seen)
+        work = partial(
+            _fill, np.ascontiguousarray(source.transpose(axes)), matrix, stripped, out, seen
+        )
         parallel(work, spans(len(out), 8))
     data = values.T.reshape(onto.grid + volume.data.shape[3:])
     return replace(onto.holding(data), name=volume.name, opaque=seen.T)
