@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS ?= solvers accuracy compound regions maxflow inputs batch speed
-KERNEL_TESTS := tests/mrf tests/tissue tests/regions
+KERNEL_TESTS := tests/mrf tests/tissue tests/regions tests/pipeline/test_grids.py
 ANTS := $(if $(shell command -v Atropos),,.ants/bin/Atropos)
 
 .PHONY: demo test lint docs bench paper

@@ -60,7 +60,7 @@ def parts(image: Path) -> list[Path]:
         own = sorted(folder.iterdir())
         if any(map(is_dicom, own)):
             return own
-        return sorted(file for file in _below(folder) if is_dicom(file) or is_stand_in(file))
+        return sorted(file for file in _below(folder) if is_dicom(file) or is_stand_in(file)) or own
     if pair := re.search(r"\.(hdr|img)(\.gz|\.bz2)?$", image.name, re.IGNORECASE):
         base, packing = image.name[: pair.start()], pair[2] or ""
         kinds = ("hdr", "img", "mat", "HDR", "IMG", "MAT")
