@@ -63,7 +63,6 @@ def register(channel: Volume, image: Volume) -> Motion | None:
     fixed, moving = (each.coarsened(extent / ACROSS[-1]) for each in (fixed, moving))
     head, other = (_Head.of(each.coarsened(extent / ACROSS[1])) for each in (fixed, moving))
     apart = other.places.mean(axis=0) - head.places.mean(axis=0)
-    fixed, moving = fixed.as_blurred_as(moving), moving.as_blurred_as(fixed)
     fixed, moving = (each.flattened(FIELD * extent) for each in (fixed, moving))
     levels = []
     for across, count in zip(ACROSS, POINTS, strict=True):
@@ -122,25 +121,11 @@ class _Image(NamedTuple):
         values, share = (np.ascontiguousarray(binned(each, factors)) for each in self[:2])
         return _Image(values, share, self.affine @ binning(factors))
 
-    def as_blurred_as(self, other: "_Image") -> "_Image":
-        """Match thicker slices, whose blur would pass for a shift at the crown.
-
-        Slices of thickness h, interpolated linearly, blur with a variance of h^2 / 12 + h^2 / 6.
-        """
-        thicker = other.spacing > 1.2 * self.spacing
-        if not thicker.any():
-            return self
-        widths = np.sqrt(np.maximum(other.spacing**2 - self.spacing**2, 1e-6) / 4)
-        return self._replace(values=self._local_mean(self.values, widths) * self.share)
-
     def flattened(self, width: float) -> "_Image":
         """Divide by the local mean, as a bias field would pass for a shift. Air stays dark."""
-        mean = self._local_mean(np.abs(self.values), np.full(3, width))
+        widths = width / self.spacing
+        mean = blurred(np.abs(self.values), widths) / blurred(self.share, widths)
         return self._replace(values=self.values / (mean + AIR * mean.mean()))
-
-    def _local_mean(self, values: Floats, widths: Doubles) -> Floats:
-        """Return G * values / G * share, for a Gaussian G of these deviations."""
-        return blurred(values, widths / self.spacing) / blurred(self.share, widths / self.spacing)
 
     def in_bins(self, inner: bool) -> "_Image":
         """Return intensities from 0 to BINS - 1; with `inner`, NaN at the edges of stripping."""

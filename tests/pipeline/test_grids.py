@@ -12,13 +12,13 @@ from scipy.spatial.transform import Rotation
 import mrfseg
 from mrfseg import InputError
 from mrfseg.image.channels import bring_channel
+from mrfseg.image.registration import register
 from mrfseg.image.resampling import (
     binned,
     binning,
     bring_labels,
     bring_map,
     bring_mask,
-    interpolate,
 )
 from mrfseg.image.volume import Volume
 from mrfseg.jit import threads
@@ -118,7 +118,7 @@ def test_finer_voxels_are_averaged():
 def test_the_edge_of_a_stripped_channel_is_not_darkened(brain, blank, step):
     flat = brain.mask.holding(np.where(brain.mask.data, 100.0, blank))
     onto = Volume(np.zeros((30, 30, 30)), rigid(0, 3) @ flat.affine @ np.diag([step] * 3 + [1]))
-    assert set(interpolate(flat, onto, stripped=True).data.round(2).ravel()) == {0, 100}
+    assert set(bring_channel(flat, onto).volume.data.round(2).ravel()) == {0, 100}
 
 
 def test_files_of_another_resolution(brain, plain, clean):
@@ -170,6 +170,11 @@ def test_a_moved_channel_is_put_back(t1, flair, way, seed):
     inner = np.s_[25:-25, 25:-25, 42:46]
     seen = brought.volume.opaque[inner]
     assert np.corrcoef(brought.volume.data[inner][seen], flair.data[inner][seen])[0, 1] > 0.9
+
+
+def test_a_bias_field_does_not_pass_for_a_shift():
+    t1, t2 = (mrfseg.phantom((44, 56, 40), bias=0.6, noise=0.07, contrast=c) for c in ("t1", "t2"))
+    assert register(t2.image, t1.image).mm < 0.2
 
 
 def test_a_channel_whose_header_is_far_off(t1, flair):
