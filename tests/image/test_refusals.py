@@ -94,7 +94,7 @@ def test_wrong_content(tmp_path, refusal, name, content, cause):
         ("a.nii.xz", lzma.compress(bytes(400)), "packed with xz"),
         ("a.nii.gz", b"\x28\xb5\x2f\xfd" + bytes(400), "packed with Zstandard"),
         ("scans.zip", b"PK\x03\x04" + bytes(400), "packed with zip"),
-        ("a.nrrd.gz", gzip.compress(b"NRRD0005"), "packed with gzip"),
+        ("a.nrrd.gz", gzip.compress(b"NRRD0005", mtime=0), "packed with gzip"),
         ("a.nrrd", b"NRRD0005\nencoding: bzip2\n\nBZh", "encoded as bzip2"),
     ],
 )
