@@ -12,6 +12,7 @@ from mrfseg._arrays import Bools, Doubles, Floats, Labels
 from mrfseg.anatomy.costs import agreeing
 from mrfseg.anatomy.labels import LAST_LABEL, LabelTable
 from mrfseg.errors import Flag, InputError
+from mrfseg.image.channels import Channel
 from mrfseg.image.scores import Scores, score
 from mrfseg.image.volume import Volume
 from mrfseg.mrf.solving import Solution
@@ -59,6 +60,7 @@ class Segmentation:
     scores: Scores | None = None
     counts: dict[str, int] = field(default_factory=dict)  # sites, and voxels left out by cause
     flags: list[Flag] = field(default_factory=list)
+    channels: list[Channel] = field(default_factory=list)  # on the whole of the input's grid
 
 
 def assemble(fitted: Fitted, solved: Solved) -> Segmentation:
@@ -141,6 +143,7 @@ def paint(
         scores=score(labels.data, truth.data, located.table.names) if truth else None,
         counts=located.counts,
         flags=located.flags,
+        channels=located.channels,
     )
 
 

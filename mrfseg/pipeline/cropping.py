@@ -11,12 +11,14 @@ from mrfseg.anatomy.head import FAINT, Head
 from mrfseg.anatomy.labels import LabelTable
 from mrfseg.errors import Flag, InputError
 from mrfseg.image import space
+from mrfseg.image.channels import Channel
 from mrfseg.image.scan import Frame, Scan
 from mrfseg.image.values import as_labels, as_region
 from mrfseg.image.volume import Volume
 from mrfseg.jit.machine import check_memory
 from mrfseg.pipeline.classes import crop_priors, crop_rois
 from mrfseg.pipeline.conform import Conformed, Subject
+from mrfseg.pipeline.order import doubt_order
 from mrfseg.settings.method import Settings
 from mrfseg.tissue.classes import Hints
 
@@ -45,6 +47,7 @@ class Located:
     truth: Volume | None  # whole numbers, on the output's grid
     counts: dict[str, int]
     flags: list[Flag]
+    channels: list[Channel]
     blank: Bools | None = None  # the zeros that stripping left inside a loose mask
     head: Head | None = None  # if an atlas labels the scan
 
@@ -54,26 +57,29 @@ def marked(conformed: Conformed, settings: Settings, zeros: bool = False) -> Loc
 
     With `zeros`, a voxel that is zero is part of the image, and no background.
     """
-    subject, layers, table, drawn = conformed
-    region, flags = _region(subject, layers, zeros or _zeros_are_drawn(layers[0], drawn, table))
+    subject, _, table, drawn = conformed
+    region, flags = _region(subject, zeros or _zeros_are_drawn(subject.image, drawn, table))
     if not region.any():
         raise nothing_to_label(subject, None)
-    if table.is_tissues and subject.mask is None and layers[0].data.ndim == 3:
-        region = _without_ripples(layers[0], region)
-    frame = Frame.around(region, layers[0], settings.plane)
-    return replace(crop(conformed, settings, frame, frame.crop(region)), flags=flags)
+    if table.is_tissues and subject.mask is None and subject.image.data.ndim == 3:
+        region = _without_ripples(subject.image, region)
+    frame = Frame.around(region, subject.image, settings.plane)
+    located = crop(conformed, settings, frame, frame.crop(region))
+    return replace(located, flags=flags + located.flags)
 
 
 def crop(conformed: Conformed, settings: Settings, frame: Frame, mask: Bools) -> Located:
     """Return the scan of a mask in a frame's box, less what is excluded or no number."""
-    subject, layers, table, drawn = conformed
-    image = layers[0]
+    subject, channels, table, drawn = conformed
+    image, layers = subject.image, [subject.image, *subject.channels]
     frame.output  # noqa: B018 (it raises if there is no such slice)
     if not (frame.is_in_box and (sites := np.count_nonzero(mask[frame.window]))):
         raise nothing_to_label(subject, settings.slice if mask.any() else None)
     check_memory(f"{image.name}: labelling {sites:,} voxels", int(sites) * _BYTES_PER_SITE)
 
     values, lesion = _values(layers, frame), None
+    if (covered := _covered(subject, frame, mask, values)) is not None:
+        np.copyto(values, 0, where=~covered)
     usable = np.isfinite(values).all(axis=0)
     non_finite = np.count_nonzero(mask & ~usable)
     if subject.mask is None and image.data.dtype.kind == "f":  # the mask may have left some out
@@ -105,16 +111,19 @@ def crop(conformed: Conformed, settings: Settings, frame: Frame, mask: Bools) ->
         counts["roi_outside_mask"] = int(np.count_nonzero(drawn.data) - np.count_nonzero(rois))
     maps = crop_priors(subject.priors, frame, mask)
     priors = {row: maps[label.name] for row, label in enumerate(table) if label.name in maps}
-    scan = Scan(values, mask, space.ras_spacing(image), frame.window, frame.affine)
+    scan = Scan(values, mask, space.ras_spacing(image), frame.window, frame.affine, covered)
+    flags = []
+    if rois is not None and table.is_tissues and image.data.ndim == 3:
+        flags = _check_order(subject.roi, doubt_order(scan, rois))
     hints, masked = Hints(len(table), table.is_tissues, rois, priors), subject.mask is not None
     truth = subject.truth and space.take_slice(subject.truth, frame.plane)
     truth = truth and truth.holding(as_labels(truth))
-    return Located(scan, frame, table, hints, masked, lesion, truth, counts, [])
+    return Located(scan, frame, table, hints, masked, lesion, truth, counts, flags, channels)
 
 
-def _region(subject: Subject, layers: list[Volume], zeros: bool) -> tuple[Bools, list[Flag]]:
+def _region(subject: Subject, zeros: bool) -> tuple[Bools, list[Flag]]:
     """Return the voxels to segment on the image's grid, lesions included."""
-    image, flags = layers[0], []
+    image, flags = subject.image, []
     if subject.mask is not None:
         region = as_region(subject.mask)
         if not zeros and (count := _many(region & ~_non_zero(image), region)):
@@ -124,12 +133,6 @@ def _region(subject: Subject, layers: list[Volume], zeros: bool) -> tuple[Bools,
         region = _finite(image)
     else:
         region = _finite(image) & _non_zero(image)
-        for channel in layers[1:]:
-            blank = region & ~_non_zero(channel)
-            if count := _many(blank, region):
-                region &= ~blank
-                message = f"{count:,} voxels were left out because {channel.name} is zero there."
-                flags.append(Flag("channel-coverage", message))
     return region if image.opaque is None else region & image.opaque, flags
 
 
@@ -203,3 +206,24 @@ def _without_ripples(image: Volume, region: Bools) -> Bools:
         if rippled
         else region
     )
+
+
+def _check_order(roi: Volume | dict[str, Volume] | None, doubt: str | None) -> list[Flag]:
+    """Refuse doubtful tissues that only numbers name. Those that the user named are flagged."""
+    if doubt and isinstance(roi, Volume):
+        raise InputError(
+            f"{roi.name}: {doubt}; paint 1 for CSF, 2 for GM and 3 for WM, or name the classes, "
+            "as segments of 3D Slicer or with --roi NAME=FILE"
+        )
+    return [Flag("roi-order", f"Check the names of the ROIs: {doubt}.")] if doubt else []
+
+
+def _covered(subject: Subject, frame: Frame, mask: Bools, values: Floats) -> Bools | None:
+    """Return where each channel has data: in its view, and not stripped from it. None if all do."""
+    covered, first = [np.ones_like(mask)] * math.prod(subject.image.data.shape[3:]), values[0] != 0
+    for channel in subject.channels:
+        seen = np.ones_like(mask) if channel.opaque is None else frame.crop(channel.opaque)
+        bands = values[len(covered) :][: math.prod(channel.data.shape[3:])]
+        blank = mask & seen & first & ~(bands.any(axis=0) & np.isfinite(bands).all(axis=0))
+        covered += [seen & ~blank if _many(blank, mask) else seen] * len(bands)
+    return None if all(each[mask].all() for each in covered[1:]) else np.array(covered)

@@ -25,7 +25,8 @@ POSSIBLE = 0.02  # the least probability of brain or CSF at which a voxel of a h
 
 def locate(conformed: Conformed, settings: Settings) -> Located:
     """Return the scan of the brain, and refuse what has more in it than the classes describe."""
-    subject, (image, *_), table, drawn = conformed
+    subject, _, table, drawn = conformed
+    image = subject.image
     colour = image.data.ndim == 4
     if table.is_tissues and colour and drawn is None:
         raise InputError(
@@ -60,7 +61,7 @@ def locate(conformed: Conformed, settings: Settings) -> Located:
 
 
 def _by_atlas(conformed: Conformed, settings: Settings) -> Located:
-    subject, image = conformed.subject, conformed.layers[0]
+    subject, image = conformed.subject, conformed.subject.image
     head, frame = _find(conformed, settings)
     mask = (
         np.ones(head.inside.shape, bool)
@@ -82,7 +83,7 @@ def _by_atlas(conformed: Conformed, settings: Settings) -> Located:
 
 def _find(conformed: Conformed, settings: Settings) -> tuple[Head, Frame]:
     """Return the atlas fitted to the whole image, whatever the mask, and the box of its brain."""
-    image = conformed.layers[0]
+    image = conformed.subject.image
     signal = image.data != 0
     if image.data.dtype.kind == "f":
         signal &= np.isfinite(image.data)

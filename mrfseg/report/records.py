@@ -38,6 +38,7 @@ def record(
             "intracranial_ml": anatomy and anatomy.intracranial_ml,
             "structures": [each._asdict() for each in anatomy.structures] if anatomy else [],
             "quality": segmentation.quality,
+            "channels": [channel.summary for channel in segmentation.channels],
             "scores": asdict(scores) if scores else None,
             "element": "pixel" if image.affine is None and 1 in image.grid else "voxel",
             "counts": segmentation.counts,
