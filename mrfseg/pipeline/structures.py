@@ -23,6 +23,13 @@ class StructureSummary(NamedTuple):
     volume_ml: float
 
 
+class Lesions(NamedTuple):
+    """The lesions of the white matter."""
+
+    volume_ml: float
+    number: int  # of separate ones
+
+
 @dataclass(frozen=True)
 class Anatomy:
     """The structures of a scan."""
@@ -32,6 +39,7 @@ class Anatomy:
     table: LabelTable
     structures: list[StructureSummary]
     intracranial_ml: float | None  # None where it cannot be measured
+    lesions: Lesions | None = None  # None unless a FLAIR or T2 could show them
 
 
 def measure(located: Located, table: LabelTable, rows: Labels) -> tuple[Anatomy, Labels]:

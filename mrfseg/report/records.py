@@ -28,6 +28,7 @@ def record(
     """Return all that is known about a result, in types that strict JSON can hold."""
     solution, scores, image = segmentation.solution, segmentation.scores, segmentation.image
     anatomy, atlas = segmentation.anatomy, segmentation.settings.atlas
+    lesions = anatomy and anatomy.lesions
     return _plain(
         {
             "inputs": inputs,
@@ -37,6 +38,7 @@ def record(
             "atlas": {"auto": "built-in"}.get(atlas, atlas) if anatomy else "none",
             "intracranial_ml": anatomy and anatomy.intracranial_ml,
             "structures": [each._asdict() for each in anatomy.structures] if anatomy else [],
+            "lesions": lesions and {"volume_ml": lesions.volume_ml, "count": lesions.number},
             "quality": segmentation.quality,
             "channels": [channel.summary for channel in segmentation.channels],
             "scores": asdict(scores) if scores else None,
