@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfseg._arrays import Bools, Doubles, Floats, Ints, Labels
+from mrfseg._arrays import Bools, Doubles, Floats, Ints, Labels, floats
 from mrfseg.anatomy.labels import TISSUES, Label, LabelTable
 from mrfseg.errors import InputError
 from mrfseg.jit.kernels import kernel
@@ -22,6 +22,8 @@ BUILT_IN = Path(__file__).with_name("head_atlas") / "atlas.npz"
 WIDTH = 16  # classes are handled this many at a time
 REACH = 3  # steps of four voxels around the brain that are fitted: the skull and the scalp
 CERTAIN = 255  # a probability of 1, as stored
+RARITY = 0.07  # more rounds off the nuclei; less leaves their borders ragged
+NEVER = 1e-4  # the contact of structures that never touch, over the largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,3 +205,19 @@ def _halve(fine: Labels, coarse: Labels, start: int, stop: int) -> None:
                 for k in range(count):
                     total = line[before + k] + 2 * line[2 * z * count + k] + line[after + k]
                     coarse[x, y, z, k] = (total + 32) >> 6
+
+
+def pair_costs(atlas: Atlas, beta: float, scale: float) -> Floats:
+    """Return what a border between two structures costs: more, the less they touch in the atlas.
+
+        cost(a, b) = beta + scale * RARITY * ln(the largest contact / contact(a, b))
+
+    So the folded borders of the cortex cost least. No cost exceeds that of a detour through other
+    structures, which makes the table a metric, as graph cuts need. A beta of 0 turns all off.
+    """
+    contacts = atlas.contacts
+    rarity = -np.log(contacts / contacts.max() + NEVER)
+    costs = (beta + scale * RARITY * (beta > 0) * np.maximum(rarity, 0)) * (1 - np.eye(len(rarity)))
+    for detour in range(len(costs)):
+        costs = np.minimum(costs, costs[:, detour, None] + costs[detour])
+    return floats(costs)

@@ -1,5 +1,6 @@
 """The skull's cavity in a scan: where the atlas puts it, in one piece without holes."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -21,18 +22,39 @@ def inside_probability(atlas: Atlas, warp: Warp, shape: tuple[int, ...]) -> Labe
 
 def one_piece(region: Bools) -> Bools:
     """Return a region's main piece, with its holes filled. Voxels join by their faces."""
-    state = np.pad(np.pad(region.view(np.uint8), 1), 1, constant_values=3)
-    flat, (plane, row, _) = state.reshape(-1), state.strides
-    _flood(flat, plane, row, sum(state.strides), 0, 3)
+    state = _framed(region)
+    _fill(state, sum(state.strides), 0, 3)
     np.copyto(state, np.uint8(1), where=state == 0)
-    left, largest, seed = int(np.count_nonzero(state == 1)), (0, 0), 0
-    while largest[0] < left:  # pieces are marked 2 as they are measured
-        seed = _next(flat, seed)
-        size = _flood(flat, plane, row, seed, 1, 2)
-        left, largest = left - size, max(largest, (size, seed))
-    if largest[0]:
-        _flood(flat, plane, row, largest[1], 2, 4)
+    left, largest = int(np.count_nonzero(state == 1)), (0, 0)
+    for piece in _pieces(state, left):
+        left, largest = left - piece[0], max(largest, piece)
+        if largest[0] >= left:
+            _fill(state, largest[1], 2, 4)
+            break
     return state[2:-2, 2:-2, 2:-2] == 4
+
+
+def count_pieces(region: Bools) -> int:
+    """Return the number of a region's separate pieces."""
+    return sum(1 for _ in _pieces(_framed(region), int(np.count_nonzero(region))))
+
+
+def _framed(region: Bools) -> Labels:
+    """Return a region as 1, with a margin of 0 inside one of 3."""
+    return np.pad(np.pad(np.ascontiguousarray(region).view(np.uint8), 1), 1, constant_values=3)
+
+
+def _pieces(state: Labels, voxels: int) -> Iterator[tuple[int, int]]:
+    """Yield the size and a voxel of each piece of so many ones, and turn it to twos."""
+    seed = 0
+    while voxels:
+        seed = _next(state.reshape(-1), seed)
+        voxels -= (size := _fill(state, seed, 1, 2))
+        yield size, seed
+
+
+def _fill(state: Labels, seed: int, old: int, new: int) -> int:
+    return _flood(state.reshape(-1), state.strides[0], state.strides[1], seed, old, new)
 
 
 @kernel

@@ -16,8 +16,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg._arrays import Doubles, Floats, Ints, Labels, floats
-from mrfseg.anatomy.atlas import CERTAIN, Atlas
+from mrfseg._arrays import Floats, Ints, Labels, floats
+from mrfseg.anatomy.atlas import CERTAIN
+from mrfseg.anatomy.head import Head
 from mrfseg.anatomy.labels import TISSUES
 from mrfseg.anatomy.levels import Levels
 from mrfseg.anatomy.warp import Warp, corner_of, place_of
@@ -31,13 +32,14 @@ APART = 6.0  # the nearest two tissues lie at most so many deviations of the noi
 PURE = 1.3  # a pure class's deviation, over the noise's
 PARTIAL = 4.0  # the weight of partial volumes, over that of pure voxels
 OUTLIERS = 1e-7  # the density of what no class explains, whose label the atlas then decides
+DAMAGED = 0.02  # the density with which WM looks like GM, as lesions do; more loses deep folds
 LEFT_OVER = 0.01  # in a tightly stripped scan, the weight of all that is neither brain nor CSF
 
 
 class Classes(NamedTuple):
     """All that the kernel knows of the classes. Intensities are whitened: the noise is 1."""
 
-    whiten: Floats  # (channels, channels)
+    whiten: Floats  # (channels,)
     means: Floats  # (classes, channels)
     directions: Floats  # (classes, classes, channels): the unit vector from the one to the other
     cuts: Floats  # (classes, classes): how far along it the second becomes the larger part
@@ -48,32 +50,25 @@ class Classes(NamedTuple):
     outside: Floats  # (bins, classes): the density of the first channel in those
     per_bin: np.float32
     fluid: int  # the atlas row of the CSF around the brain
+    grey: int  # the classes of the cortex and of its WM
+    white: int
     leak: np.float32  # the share of the other labels' probability that it also has
 
 
-def describe(
-    atlas: Atlas,
-    levels: Levels,
-    covariance: Doubles,
-    held: Doubles,
-    tight: bool,
-    partial_volume: bool,
-) -> Classes:
-    """Return the classes for the kernel. `held` is the share of each that is not blank."""
-    csf, gm, wm = levels.main
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance))
-    nearest = min(np.linalg.norm(whiten @ (levels.means[k] - levels.means[gm])) for k in (csf, wm))
+def _describe(head: Head, levels: Levels, partial_volume: bool) -> Classes:
+    """Return the classes for the kernel."""
+    atlas, (csf, gm, wm), tight = head.atlas, levels.main, head.stripping.tight
+    whiten = 1 / np.sqrt(levels.variances)
+    nearest = min(np.linalg.norm(whiten * (levels.means[k] - levels.means[gm])) for k in (csf, wm))
     whiten *= min(APART / (nearest + 1e-9), 1)
     sizes = np.bincount(atlas.rows[::4, ::4, ::4, 0].ravel(), minlength=len(atlas.table))
     fluid = int(np.argmax(sizes * (np.array(atlas.table.class_rows) == csf)))
     # The ventricles, which are all other labels of that class, become a last class.
     class_of = np.array(atlas.table.class_rows)
-    class_of[(class_of == csf) & (np.arange(len(class_of)) != fluid)] = len(levels.means)
-    means, pial = (
-        np.vstack([each, levels.ventricle]) @ whiten.T for each in (levels.means, levels.pial)
-    )
+    class_of[(class_of == csf) & (np.arange(len(class_of)) != fluid)] = len(levels.means) - 1
+    means = levels.means * whiten
     ends = np.repeat(means[:, None], len(means), axis=1)  # [k, j]: k's level where it meets j
-    ends[:, csf] = pial
+    ends[:, csf] += levels.pial[:, None] * (means[csf] - means)
     steps = means - means[:, None]
     lengths = np.linalg.norm(steps, axis=2) + 1e-6
     directions = steps / lengths[..., None]
@@ -81,7 +76,10 @@ def describe(
     heights = PARTIAL * partial_volume * -np.expm1(-(lengths**2) / 16) / lengths
 
     tissues = sum(row * atlas.of_classes(name) for row, name in enumerate(TISSUES.classes))
-    outside = levels.densities * held / whiten[0, 0] * (LEFT_OVER if tight else 1)
+    fitted = head.registration
+    posteriors, signal = fitted.posteriors, np.abs(fitted.sample.values) > head.stripping.faint
+    held = signal @ posteriors / (posteriors.sum(axis=0) + 1e-3)  # the share that is not blank
+    outside = levels.densities * held / whiten[0] * (LEFT_OVER if tight else 1)
     return Classes(
         floats(whiten),
         floats(means),
@@ -94,23 +92,23 @@ def describe(
         outside.astype(np.float32),
         np.float32((levels.binning.size - 1) / levels.binning.top),
         fluid,
+        gm,
+        wm,
         np.float32(tight),
     )
 
 
 def structure_costs(
-    atlas: Atlas, warp: Warp, classes: Classes, indices: Ints, values: Floats, count: int
+    head: Head, partial_volume: bool, levels: Levels, indices: Ints, values: Floats
 ) -> tuple[Candidates, Floats]:
     """Return the candidates and tissue fractions at (sites, 3) indices, with their values."""
-    sites = len(indices)
-    found = Candidates(
-        np.empty((sites, PLACES), np.uint8), np.empty((sites, PLACES), np.float32), count
-    )
-    fractions = np.empty((sites, 3), np.float32)
-    work = partial(
-        _price, atlas.rows, atlas.shares, warp, classes, indices, values, found, fractions
-    )
+    atlas, sites, classes = head.atlas, len(indices), _describe(head, levels, partial_volume)
+    labels, costs = np.empty((sites, PLACES), np.uint8), np.empty((sites, PLACES), np.float32)
+    found, fractions = Candidates(labels, costs, len(atlas.structures)), np.empty((sites, 3), "f4")
+    given = head.warp, classes, np.ascontiguousarray(indices), floats(values)
+    work = partial(_price, atlas.rows, atlas.shares, *given, found, fractions)
     parallel(work, spans(sites, 1 << 15))
+    costs -= np.log(classes.whiten[0])
     return found, fractions
 
 
@@ -161,6 +159,9 @@ def _density(
     for channel in range(len(y)):
         square += (y[channel] - classes.means[k, channel]) ** 2
     total = np.float32(0.4 / PURE) * _tail(square / np.float32(PURE**2)) + np.float32(OUTLIERS)
+    if k == classes.white:
+        darker = (y[0] - classes.means[classes.grey, 0]) / np.float32(2 * PURE)
+        total += np.float32(DAMAGED) * _tail(darker * darker)
     own = total
     for j in present:
         if j != k:
@@ -209,10 +210,8 @@ def _price(
     for site in range(start, stop):
         store(place, 0, place_of(warp, indices[site, 0], indices[site, 1], indices[site, 2]))
         labels = _gather(rows, shares, place, priors, seen)
-        for row in range(channels):
-            y[row] = 0
-            for channel in range(row + 1):
-                y[row] += classes.whiten[row, channel] * values[channel, site]
+        for channel in range(channels):
+            y[channel] = classes.whiten[channel] * values[channel, site]
 
         level = int(min(max(values[0, site] * classes.per_bin, 0), len(classes.outside) - 2)) + 1
         other = leaked = np.float32(0)

@@ -15,6 +15,7 @@ Colour = tuple[int, int, int]
 
 LAST_LABEL = 255
 LESION = "lesion"
+WM_LESIONS = "WM-hypointensities"  # FreeSurfer's name for them
 _COLUMNS = ("index", "name", "tissue", "class", "mirror")
 _BLANK = ("", "n/a", "NA")
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
@@ -112,6 +113,11 @@ class LabelTable(tuple[Label, ...]):
     def with_lesion(self) -> Self:
         """Return the table with a last label for excluded voxels."""
         return self.of(self.names | {self[-1].number + 1: LESION})
+
+    def with_white_matter_lesions(self) -> Self:
+        """Return the table with a last structure, under FreeSurfer's number if that is free."""
+        number = 77 if 77 not in self.numbers else max(self.numbers) + 1
+        return type(self)([*self, Label(number, WM_LESIONS, "WM", LESION, (255, 240, 0), number)])
 
 
 def colours() -> Iterator[Colour]:

@@ -1,15 +1,17 @@
 """The tissue model joined to an atlas: from a scan and its head to each structure's cost."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from mrfseg._arrays import Floats, Ints, floats
-from mrfseg.anatomy.atlas import Atlas
-from mrfseg.anatomy.costs import describe, structure_costs
+from mrfseg.anatomy.contrasts import Contrast, fit_contrast
+from mrfseg.anatomy.costs import structure_costs
 from mrfseg.anatomy.head import Head
-from mrfseg.anatomy.labels import TISSUES
-from mrfseg.anatomy.levels import class_levels
+from mrfseg.anatomy.labels import TISSUES, LabelTable
+from mrfseg.anatomy.lesions import lesion_channel, with_lesions
+from mrfseg.anatomy.levels import Pure
 from mrfseg.anatomy.likelihood import priors_at
 from mrfseg.anatomy.registration import FIELD_DEGREE
 from mrfseg.anatomy.target import Misfit
@@ -19,62 +21,88 @@ from mrfseg.tissue.bias import Basis, Field
 from mrfseg.tissue.classes import starts
 from mrfseg.tissue.denoising import sharpen
 from mrfseg.tissue.estimation import TRUST, Estimate, Estimator
-from mrfseg.tissue.mixture import Voxels
+from mrfseg.tissue.mixture import Mixture, Voxels
 from mrfseg.tissue.model import THOROUGH, Denoised, Evidence, TissueModel, beta_for, denoised, grade
-from mrfseg.tissue.scale import sample
+from mrfseg.tissue.scale import Scale, sample
 
 LEVEL_SAMPLES = 100_000  # enough for the smallest nucleus
 DOUBT = 0.05  # added to the atlas's probabilities in EM, since it does not know a person's folds
+PLAIN = 0.8  # EM sees the voxels where the large classes are at least this likely
 ROUNDS = 20
-RARITY = 0.07  # more rounds off the nuclei; less leaves their borders ragged
-NEVER = 1e-4  # the contact of structures that never touch, over the largest
 RESIDUE = 0.25  # the share of the noise that denoising leaves in flat places
 
 
 def fit_structures(
     scan: Scan, head: Head, settings: TissueSettings
-) -> tuple[TissueModel, Evidence]:
-    """Denoise a scan, find its bias field and levels, and price the structures at each site."""
-    atlas, warp, structures = head.atlas, head.warp, head.atlas.structures
+) -> tuple[TissueModel, Evidence, LabelTable]:
+    """Denoise a scan, find its bias fields and levels, and price the structures at each site."""
+    points = sample(scan.mask, LEVEL_SAMPLES)
+    places = head.warp.places(floats(points.T))
+    first, gain, mixture, pure = _first_contrast(scan, head, points, places, settings)
+    left = first.scale.noise[0] * (RESIDUE if settings.denoise else 1)
+    contrasts, levels = [first], pure.levels(first.sampled, left, first.variance)
+    price = partial(structure_costs, head, settings.partial_volume)
+    if len(scan.values) > 1:
+        shares = price(levels, points.T, first.sampled[None])[1]
+        plain = _plain_priors(head, places).sum(axis=0) > PLAIN
+        for channel in range(1, len(scan.values)):
+            contrast, fluid = fit_contrast(scan, channel, points, shares, plain, settings)
+            levels = levels.with_channel(pure.medians(contrast.sampled), fluid, contrast.variance)
+            contrasts.append(contrast)
+
+    indices = np.argwhere(scan.sites).astype(np.int32, order="C")
+    indices += np.array([each.start or 0 for each in scan.window], np.int32)
+    values = np.array([scan.at_sites(each.image) for each in contrasts])
+    costs, fractions = price(levels, indices, values)
+    if scan.covered is not None:  # where a channel has no data, the first decides alone
+        gap = ~scan.at_sites(np.all(scan.covered, axis=0))
+        alone, fractions[gap] = price(levels.of_first(), indices[gap], values[:1, gap])
+        costs.labels[gap], costs.costs[gap] = alone.labels, alone.costs
+    costs.costs[...] += np.float32(np.log(first.scale.unit[0]))
+    table = head.atlas.structures
+    if (shown := lesion_channel(levels, settings.contrast)) is not None:
+        costs = with_lesions(head, levels, shown, indices, values[shown], costs, fractions)
+        table = table.with_white_matter_lesions()
+
+    scale = Scale(*map(np.concatenate, zip(*(each.scale for each in contrasts), strict=True)))
+    spreads = [np.diag([own, *levels.variances[1:]]) for own in mixture.covariances[:, 0, 0]]
+    mixture = replace(mixture, means=levels.means[list(levels.main)], covariances=np.array(spreads))
+    fields = tuple(field for each in contrasts for field in each.fields)
+    model = TissueModel(scale, mixture, fields, beta_for(first.scale, settings))
+    kept = fractions if settings.partial_volume else None
+    return model, Evidence(costs, kept, scale.restore(values.T), gain), table
+
+
+def _first_contrast(
+    scan: Scan, head: Head, points: Ints, places: Floats, settings: TissueSettings
+) -> tuple[Contrast, Floats | None, Mixture, Pure]:
+    """Return the first channel, its gain, its tissues, and the pure voxels of a sample."""
     # The registration's rough field goes first, so that a strong one sways no filter.
-    rough = _rough_field(scan, head) if settings.bias else np.ones(scan.mask.shape, np.float32)
-    level = scan.values.copy()
-    level[0] /= rough
-    images = denoised(replace(scan, values=level), settings, THOROUGH[0])
-    slopes, points = images.slopes(), sample(scan.mask, LEVEL_SAMPLES)
+    rough = _rough_field(scan, head) if settings.bias else np.float32(1)
+    images = denoised(replace(scan, values=scan.values[:1] / rough), settings, THOROUGH[0])
+    slopes, scale = images.slopes(), images.scale
     images.values[0] *= rough
     mixture, fields, _ = _estimate(scan, head, images, slopes, settings)
     images, gain = images.corrected(fields)
-    flatness = slopes[*points]
-    levels = class_levels(
-        atlas,
-        warp.places(_as_points(points)),
-        images.values[:, *points],
-        flatness,
-        images.scale.noise * (RESIDUE if settings.denoise else 1),
-    )
+    sampled = images.values[0][*points]
+    pure = Pure(head.atlas, places, sampled, slopes[*points])
     if settings.denoise:
-        images = images.filtered(sharpen)
+        images = images.filtered(sharpen)  # only now, as its overshoot would part the levels
+    variance = mixture.covariances.min() + (scale.noise[0] / 2) ** 2 + (scale.spread[0] / 50) ** 2
+    return Contrast(images.values[0], sampled, scale, fields, variance), gain, mixture, pure
 
-    fitted = head.registration
-    held = (
-        (np.abs(fitted.sample.values) > head.stripping.faint)
-        @ fitted.posteriors
-        / (fitted.posteriors.sum(axis=0) + 1e-3)
-    )
-    noise = mixture.covariances[np.linalg.slogdet(mixture.covariances)[1].argmin()]
-    noise = noise + np.diag((images.scale.noise / 2) ** 2 + (images.scale.spread / 50) ** 2)
-    classes = describe(atlas, levels, noise, held, head.stripping.tight, settings.partial_volume)
-    values = np.array([scan.at_sites(channel) for channel in images.values])
-    indices = np.argwhere(scan.sites).astype(np.int32, order="C")
-    indices += np.array([each.start or 0 for each in scan.window], np.int32)
-    costs, fractions = structure_costs(atlas, warp, classes, indices, values, len(structures))
-    costs.costs[...] += np.float32(np.log(images.scale.unit / classes.whiten.diagonal()).sum())
 
-    mixture = replace(mixture, means=levels.means[list(levels.main)])
-    model = TissueModel(images.scale, mixture, fields, beta_for(images.scale, settings))
-    shares = fractions if settings.partial_volume else None
-    return model, Evidence(costs, shares, images.scale.restore(values.T), gain)
+def _rough_field(scan: Scan, head: Head) -> Floats:
+    points, spacing = sample(scan.mask, 3000), scan.spacing * head.atlas.to_adult
+    basis = Basis(scan.mask.shape, spacing, points, FIELD_DEGREE)
+    return Field.through(basis, head.gain(floats(points.T))).on_grid()
+
+
+def _plain_priors(head: Head, places: Floats) -> Floats:
+    """Return the probabilities of CSF, GM and WM, without their small classes, such as nuclei."""
+    priors = priors_at(head.atlas.classes, 1, places)
+    sizes = priors.sum(axis=0) * [head.atlas.of_classes(name) for name in TISSUES.classes]
+    return floats(sizes > 0.1 * sizes.max(axis=1, keepdims=True)) @ priors.T
 
 
 def _estimate(
@@ -82,14 +110,8 @@ def _estimate(
 ) -> Estimate:
     """Run EM for three tissues and the field, on the voxels where no nucleus is likely."""
     atlas, points = head.atlas, images.points
-    priors = priors_at(atlas.classes, 1, head.warp.places(_as_points(points)))
-    sizes = priors.sum(axis=0)
-    large = [
-        atlas.of_classes(name) * (sizes > 0.1 * np.max(sizes * atlas.of_classes(name)))
-        for name in TISSUES.classes
-    ]
-    priors = np.array(large) @ priors.T
-    plain = priors.sum(axis=0) > 0.8
+    priors = _plain_priors(head, head.warp.places(floats(points.T)))
+    plain = priors.sum(axis=0) > PLAIN
     if np.count_nonzero(plain) < 100 or priors[:, plain].sum(axis=1).min() < 5:
         raise Misfit("the mask holds too little of CSF, GM or WM")
     points, priors = points[:, plain], priors[:, plain] + np.float32(DOUBT)
@@ -99,36 +121,10 @@ def _estimate(
     basis, fields, values = None, tuple[Field, ...](), voxels.values.copy()
     if settings.bias:
         basis = Basis(scan.mask.shape, scan.spacing * atlas.to_adult, points, THOROUGH[1])
-        fields = (Field.through(basis, head.gain(_as_points(points))),)
+        fields = (Field.through(basis, head.gain(floats(points.T))),)
         values[0] /= fields[0].at_points()
     # Large voxels leave no pure WM near the surface, where a coil's field is steepest.
     grey = float(np.clip(np.prod(scan.spacing * atlas.to_adult) * TRUST[2], TRUST[2], 1))
     options = (True, settings.partial_volume, settings.robust, ROUNDS, (0, TRUST[1], grey))
     estimator = Estimator(voxels, basis, images.scale.spread, images.scale.noise, *options)
     return estimator.best(starts(voxels._replace(values=values), 3, None), fields)
-
-
-def _as_points(indices: Ints) -> Floats:
-    return floats(indices.T)
-
-
-def pair_costs(atlas: Atlas, beta: float, scale: float) -> Floats:
-    """Return what a border between two structures costs: more, the less they touch in the atlas.
-
-        cost(a, b) = beta + scale * RARITY * ln(the largest contact / contact(a, b))
-
-    So the folded borders of the cortex cost least. No cost exceeds that of a detour through other
-    structures, which makes the table a metric, as graph cuts need. A beta of 0 turns all off.
-    """
-    contacts = atlas.contacts
-    rarity = -np.log(contacts / contacts.max() + NEVER)
-    costs = (beta + scale * RARITY * (beta > 0) * np.maximum(rarity, 0)) * (1 - np.eye(len(rarity)))
-    for detour in range(len(costs)):
-        costs = np.minimum(costs, costs[:, detour, None] + costs[detour])
-    return floats(costs)
-
-
-def _rough_field(scan: Scan, head: Head) -> Floats:
-    points = sample(scan.mask, 3000)
-    basis = Basis(scan.mask.shape, scan.spacing * head.atlas.to_adult, points, FIELD_DEGREE)
-    return Field.through(basis, head.gain(_as_points(points))).on_grid()

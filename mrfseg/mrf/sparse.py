@@ -29,6 +29,18 @@ class Candidates(NamedTuple):
             dense[np.arange(len(dense)), labels[:, place]] = costs[:, place]
         return dense
 
+    def with_label(self, sites: Indices, extra: Floats) -> "Candidates":
+        """Return one label more, which at some sites costs `extra` above their cheapest.
+
+        These candidates are used up.
+        """
+        labels = np.column_stack([self.labels[sites], np.full(len(sites), self.among, np.uint8)])
+        costs = np.column_stack([self.costs[sites], self.costs[sites, 0] + extra])
+        order = np.argsort(costs, axis=1, kind="stable")[:, :-1]
+        self.labels[sites] = np.take_along_axis(labels, order, 1)
+        self.costs[sites] = np.take_along_axis(costs, order, 1)
+        return self._replace(among=self.among + 1)
+
     def data(self, labels: Labels) -> float:
         """Return the data term of a labelling."""
         changed = np.flatnonzero(labels != self.labels[:, 0])

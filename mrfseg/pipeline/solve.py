@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mrfseg._arrays import Bools, Floats
+from mrfseg.anatomy.atlas import pair_costs
 from mrfseg.anatomy.labels import BACKGROUND, TISSUES, LabelTable
-from mrfseg.anatomy.model import pair_costs
+from mrfseg.anatomy.lesions import TENSION
 from mrfseg.mrf.compound import compound, edge_flags
 from mrfseg.mrf.lattice import Lattice, grid_lattice
 from mrfseg.mrf.pairwise import potts
@@ -71,6 +72,11 @@ def _structures(
     assert fitted.located.head
     share = float(grid.weights[grid.among(2 * grid.dimensions)].sum() / grid.weights.sum())
     table = pair_costs(fitted.located.head.atlas, used.beta, share)
+    if len(table) < candidates.among:  # the last label is the lesions'
+        table = np.pad(
+            table, (0, 1), constant_values=max(share * TENSION * (used.beta > 0), table.max())
+        )
+        table[-1, -1] = 0
     sites, model = contested(candidates, grid, table)
     solution, rows = minimise(model, used, progress=progress), candidates.labels[:, 0].copy()
     rows[sites] = solution.labels

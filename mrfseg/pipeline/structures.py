@@ -7,8 +7,8 @@ import numpy as np
 
 from mrfseg._arrays import Labels
 from mrfseg.anatomy.atlas import CERTAIN
-from mrfseg.anatomy.cavity import one_piece
-from mrfseg.anatomy.labels import LAST_LABEL, LabelTable
+from mrfseg.anatomy.cavity import count_pieces, one_piece
+from mrfseg.anatomy.labels import LAST_LABEL, WM_LESIONS, LabelTable
 from mrfseg.image.volume import Volume
 from mrfseg.pipeline.cropping import Located
 
@@ -63,13 +63,17 @@ def measure(located: Located, table: LabelTable, rows: Labels) -> tuple[Anatomy,
         for label, size in zip(table, sizes, strict=True)
         if label.tissue
     ]
-    numbers = np.array(table.numbers, np.uint8 if table[-1].number <= LAST_LABEL else np.int16)
+    numbers = np.array(table.numbers, np.uint8 if max(table.numbers) <= LAST_LABEL else np.int16)
+    lesions = None
+    if table[-1].name == WM_LESIONS:
+        lesions = Lesions(sizes[-1] * ml, count_pieces(box == len(table) - 1))
     whole = head.is_whole and not scan.is_cut
     anatomy = Anatomy(
         frame.place(numbers.take(box[scan.window])),
         frame.place(cavity[scan.window].view(np.uint8)),
-        LabelTable(table[1:]),
-        structures,
+        LabelTable(sorted(table[1:])),
+        sorted(structures),
         int(np.count_nonzero(cavity)) * ml if whole else None,
+        lesions,
     )
     return anatomy, np.array(table.tissue_numbers, np.uint8).take(rows)
