@@ -19,6 +19,7 @@ from benchmarks.common import data_folder, print_table, run_sections
 from mrfseg.image.channels import bring_channel
 from mrfseg.image.resampling import binned, binning
 from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.pipeline.cropping import marked
 from mrfseg.pipeline.order import doubt_order
 from mrfseg.settings.method import Settings
 
@@ -112,7 +113,7 @@ def patches(truth, seed):
 
 
 def order_row(name, image, truth):
-    conformed = conform(Subject(image), Settings())
+    conformed = marked(conform(Subject(image), Settings()), Settings())
     truth, doubted = conformed.frame.crop(truth) * conformed.scan.mask, np.zeros(6, int)
     for rois in (patches(truth, seed) for seed in range(TRIALS)):
         painted = (np.uint8([0, *order])[rois] for order in permutations((1, 2, 3)))

@@ -24,6 +24,7 @@ from mrfseg.image.names import stem
 from mrfseg.image.reading import read
 from mrfseg.mrf.graphs import graph_model
 from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.pipeline.cropping import marked
 from mrfseg.regions.finding import pose
 from mrfseg.settings.method import Settings
 
@@ -75,7 +76,7 @@ def photographs():
 def twelve_models(path, **weights):
     """Return a photograph's energy at zero label cost, with the models of twelve regions."""
     settings = Settings(model="label-cost", regions="objects", **weights)
-    scan = conform(Subject(read(path)), settings, zeros=True).scan
+    scan = marked(conform(Subject(read(path)), settings), settings, zeros=True).scan
     energy = pose(scan, scan.values.reshape(3, -1).T.copy(), "colour", settings)[0].sites
     labels = regions_of(path, classes=12, **weights).astype(np.int32).ravel() - 1
     costs = energy.costs(energy.state(labels).models)

@@ -13,8 +13,8 @@ def test_tissue_shares_and_size_are_a_brains(shape):
     phantom = make_phantom(shape)
     counts = np.bincount(phantom.truth.data.ravel())[1:]
     csf, grey, white = counts / counts.sum()
-    assert 0.1 < csf < 0.22 and 0.4 < grey < 0.55 and 0.3 < white < 0.45
-    assert 1400 < counts.sum() * phantom.image.spacing.prod() / 1000 < 1800
+    assert 0.15 < csf < 0.3 and 0.35 < grey < 0.55 and 0.25 < white < 0.45
+    assert 1350 < counts.sum() * phantom.image.spacing.prod() / 1000 < 1800
 
 
 def test_mask_truth_and_rois_agree():

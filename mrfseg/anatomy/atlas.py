@@ -65,6 +65,11 @@ class Atlas:
         inside[..., : np.argmax(solid[self.rows[::2, ::2, :, 0]].any(axis=(0, 1)))] = 0
         return inside
 
+    def inside_at(self, places: Floats) -> Labels:
+        """Return that probability at the voxels nearest to some places."""
+        along = (np.clip(places[:, a] + 0.5, 0, n - 1) for a, n in enumerate(self.inside.shape))
+        return self.inside[*(each.astype(np.intp) for each in along)]
+
     @property
     def structures(self) -> LabelTable:
         """Return the tissues' labels, after the background, which stands for all the others."""

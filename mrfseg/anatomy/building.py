@@ -81,7 +81,7 @@ def build_atlas(
     targets = [replace(each, image=class_of[each.image]) for each in maps]
     warps = [Warp.affine(affine) for affine in affines]
     for levels in ROUNDS:
-        atlas = _average(maps, warps, table, grid, voxel, stride=2)
+        atlas = average(maps, warps, table, grid, voxel, stride=2)
         for index, target in enumerate(targets):
             if levels:
                 warps[index] = register(
@@ -93,7 +93,7 @@ def build_atlas(
         if not levels:
             affines = _without_drift(affines, maps, centre, voxel)
             warps = [Warp.affine(affine) for affine in affines]
-    return _average(maps, warps, table, grid, voxel, stride=1)
+    return average(maps, warps, table, grid, voxel, stride=1)
 
 
 def _without_drift(
@@ -111,7 +111,7 @@ def _without_drift(
     return [undo @ affine for affine in affines]
 
 
-def _average(
+def average(
     maps: Sequence[Target],
     warps: Sequence[Warp],
     table: LabelTable,

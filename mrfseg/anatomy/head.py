@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg._arrays import Floats, Ints, Labels, floats
+from mrfseg._arrays import Floats, Labels, floats
 from mrfseg.anatomy.atlas import CERTAIN, Atlas
 from mrfseg.anatomy.cavity import inside_probability
 from mrfseg.anatomy.labels import TISSUES
@@ -70,7 +70,7 @@ def find_head(atlas: Atlas, target: Target) -> Head:
     registration = register(atlas, target, affine)
     points, values = registration.sample
     places, raw = registration.warp.places(points), target.at(points).values
-    inside = atlas.inside[*_nearest(places, atlas.inside.shape)]
+    inside = atlas.inside_at(places)
     brain, held = inside > CERTAIN // 2, ((points >= 0) & (points < target.image.shape)).all(axis=1)
     if not raw[brain].any():
         raise Misfit("there is no signal where the brain would be")
@@ -97,15 +97,12 @@ def _stripping(sizes: Floats, inside: Labels) -> Stripping:
     brain, around = inside > CERTAIN // 2, sizes[inside == 0]
     faint = FAINT * float(np.quantile(sizes[brain], 0.75))
     if not len(around) or np.mean(around < faint) < STRIPPED:
-        return Stripping(False, False, 0)
+        padded = len(around) and np.mean(around == np.median(around)) > STRIPPED
+        return Stripping(bool(padded), False, 0)
     left = np.count_nonzero((sizes > faint) & (inside < CERTAIN // 10)) / np.count_nonzero(brain)
     return Stripping(
         True, bool(left < TIGHT), faint * bool(np.mean((around > 0) & (around < faint)) > 0.1)
     )
-
-
-def _nearest(places: Floats, shape: tuple[int, ...]) -> Ints:
-    return np.array([np.clip(places[:, a] + 0.5, 0, n - 1) for a, n in enumerate(shape)], np.int32)
 
 
 def _refuse_labels(target: Target, points: Floats) -> None:

@@ -28,6 +28,7 @@ from mrfseg.tissue.scale import Scale, sample
 LEVEL_SAMPLES = 100_000  # enough for the smallest nucleus
 DOUBT = 0.05  # added to the atlas's probabilities in EM, since it does not know a person's folds
 PLAIN = 0.8  # EM sees the voxels where the large classes are at least this likely
+ALIKE = 0.5  # deviations between GM and WM, below which labels would be the atlas's alone
 ROUNDS = 20
 RESIDUE = 0.25  # the share of the noise that denoising leaves in flat places
 
@@ -49,6 +50,10 @@ def fit_structures(
             contrast, fluid = fit_contrast(scan, channel, points, shares, plain, settings)
             levels = levels.with_channel(pure.medians(contrast.sampled), fluid, contrast.variance)
             contrasts.append(contrast)
+
+    _, gm, wm = levels.means[list(levels.main)]
+    if np.sum((gm - wm) ** 2 / levels.variances) < ALIKE**2:
+        raise Misfit("where it has GM and WM, the scan looks the same")
 
     indices = np.argwhere(scan.sites).astype(np.int32, order="C")
     indices += np.array([each.start or 0 for each in scan.window], np.int32)

@@ -19,7 +19,13 @@ SHAPE = 0.5  # the weight of strain: it keeps a slab from being stretched across
 # Outlines alone cannot tell a head from a stripped brain a fifth larger, so what lies inside them
 # counts so many times more when poses are compared.
 INSIDE = 2.0
+# Bone is dark in any contrast. A skull whose darkest quarter exceeds this share of the brain's
+# level costs so many nats for each further unit.
+BONE = (0.35, 0.6)
 CLEAR = 0.15  # nats by which a pose must beat its half turns, or else the header is in doubt
+KEEP = 10  # turns that are then tried in earnest, as a head and as a brain
+STRAINED = 1.2  # it is in doubt too if one axis is stretched this much more than another
+MISSHAPEN = 1.3  # and no head needs this much
 TRUST = 0.03  # nats by which a pose against the header must win
 
 
@@ -35,6 +41,11 @@ class Pose(NamedTuple):
         u, _, vt = np.linalg.svd(self.matrix[:, :3])
         return bool(np.trace(u @ vt) < 2)
 
+    @property
+    def strain(self) -> float:
+        """Return its greatest stretch over its least."""
+        return float(np.linalg.cond(self.matrix[:, :3]))
+
 
 def find_pose(atlas: Atlas, target: Target) -> tuple[Doubles, bool]:
     """Return the affine from indices to the atlas, and whether it contradicts the header."""
@@ -47,12 +58,19 @@ def find_pose(atlas: Atlas, target: Target) -> tuple[Doubles, bool]:
     turns = [turn for turn in turns if np.linalg.det(turn) > 0][1:]
     middle = np.mean(view.shapes[0], axis=0)[:, None] * [0, 0, 0, 1]
     halves = (view.fitted(Pose(turn @ (best.matrix - middle) + middle)) for turn in turns[:3])
-    if min(pose.cost for pose in halves) < best.cost + CLEAR:
-        few, rivals = view.some(2500), []
-        for starts in zip(*map(view.starts, turns), strict=True):
-            rivals += sorted((view.refined(pose, 4, few, 6) for pose in starts), key=_cost)[:3]
+    if best.strain > STRAINED or min(pose.cost for pose in halves) < best.cost + CLEAR:
+        few, pitched = (
+            view.some(2500),
+            [_pitch(angle) @ turn for turn in turns for angle in (-15, 15)],
+        )
+        rivals = []
+        for starts in zip(*map(view.starts, pitched), strict=True):
+            rough = [view.refined(pose, 4, few, 6) for pose in starts]
+            rivals += sorted(rough, key=lambda pose: (pose.strain > STRAINED, pose.cost))[:KEEP]
         other = view.best(rivals)
         best = other if other.cost + TRUST * other.turned < best.cost else best
+    if best.strain > MISSHAPEN:
+        raise Misfit("it would have to be squashed, so check the header's voxel size and axes")
     return np.vstack([best.matrix, [0, 0, 0, 1]]) @ view.to_positions, best.turned
 
 
@@ -157,6 +175,11 @@ class _Glance:
             places, bins = _places(pose.matrix, self.positions[chosen]), self.bins[chosen]
             ratios = self._ratios(2, places, bins, rounds)
             cost += weight * match(self.atlas.pyramid[2], 2, places, bins, ratios).cost
+        inside = self.atlas.inside_at(_places(pose.matrix, self.positions))
+        skull, brain = self.bins[(inside > 5) & (inside < 64)], self.bins[inside > 230]
+        if self.smoothing is not None and len(skull) and len(brain):
+            dark = (np.quantile(skull, 0.25) - 1) / max(np.median(brain) - 1, 1)
+            cost += BONE[1] * float(np.clip(dark - BONE[0], 0, 0.5))
         return Pose(pose.matrix, cost)
 
     def _ratios(self, step: int, places: Floats, bins: Labels, rounds: int) -> Floats:

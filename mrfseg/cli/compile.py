@@ -9,7 +9,7 @@ import click
 from mrfseg.cli.options import Command
 from mrfseg.cli.terminal import notifier, progress_bar
 from mrfseg.errors import InputError
-from mrfseg.settings.method import ADMITS, Settings
+from mrfseg.settings.method import ADMITS, ATLASES, Settings
 
 if TYPE_CHECKING:
     from mrfseg.pipeline.conform import Subject
@@ -37,6 +37,7 @@ def compile_kernels(quiet: bool) -> None:
             update(description=f"{settings.model}, {settings.solver}")
             stages.segment(subject, settings)
             update(advance=1)
+    _rehearse_building()
     notifier(quiet)(f"Compiled into {cache_folder()}")
 
 
@@ -46,15 +47,16 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
     from mrfseg.pipeline.conform import Subject
 
     large = phantom((64, 72, 64), noise=0.09).image  # with too many doubts for the short cuts
-    yield Subject(large), Settings(beta=2, denoise=False, bias=False)
+    yield Subject(large), Settings(beta=2, denoise=False, bias=False, atlas="none")
     finer = phantom((72, 80, 72), noise=0.09, contrast="t2").image
-    yield Subject(large, channels=(finer,)), Settings(denoise=False, bias=False)
+    yield Subject(large, channels=(finer,)), Settings(denoise=False, bias=False, atlas="none")
     for shape in ((64, 64, 1), (32, 36, 32)):
         image, _, rois, mask = phantom(shape, noise=0.07)
         second = phantom(shape, noise=0.07, contrast="t2").image
         drawn = Subject(image, mask=mask, roi=rois)
-        yield Subject(image), Settings()
-        yield Subject(image, channels=(second,)), Settings()
+        for atlas in ATLASES:
+            yield Subject(image), Settings(atlas=atlas)
+            yield Subject(image, channels=(second,)), Settings(atlas=atlas)
         yield replace(drawn, channels=(second,)), Settings(certify=True)
         for model, solvers in ADMITS.items():
             brief = Settings(model=model, beta=2, sweeps=3, bias=False)
@@ -64,3 +66,15 @@ def rehearsals() -> Iterator[tuple["Subject", Settings]]:
         for subject in (Subject(image), Subject(image, channels=(second, second))):
             for solver in ("expansion", "split"):
                 yield subject, Settings(model="label-cost", classes="auto", solver=solver)
+
+
+def _rehearse_building() -> None:
+    import numpy as np
+
+    from mrfseg.anatomy.building import average
+    from mrfseg.anatomy.labels import BACKGROUND, LabelTable
+    from mrfseg.anatomy.target import Target
+    from mrfseg.anatomy.warp import Warp
+
+    empty = Target(np.zeros((8, 8, 8), np.uint8), np.eye(4), labelled=True)
+    average([empty], [Warp.affine(np.eye(4))], LabelTable([BACKGROUND]), (8, 8, 8), 1.0, 1)

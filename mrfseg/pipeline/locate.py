@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfseg._arrays import Bools, Labels
+from mrfseg._arrays import Bools, Labels, floats
 from mrfseg.anatomy.atlas import BUILT_IN, CERTAIN, load_atlas
 from mrfseg.anatomy.cavity import one_piece
 from mrfseg.anatomy.head import Head, find_head
@@ -92,7 +92,10 @@ def _find(conformed: Conformed, settings: Settings) -> tuple[Head, Frame]:
     whole = Frame.around(signal, image, settings.plane)
     assert whole.affine is not None
     atlas = load_atlas(BUILT_IN if settings.atlas == "auto" else Path(settings.atlas).expanduser())
-    head = find_head(atlas, Target(space.ras(image)[whole.box], whole.affine))
+    affine = floats(whole.affine).astype(
+        float
+    )  # as a header holds it, so that saving changes nothing
+    head = find_head(atlas, Target(space.ras(image)[whole.box], affine))
     x, y, z = (
         slice(outer.start + inner.start, outer.start + inner.stop)
         for outer, inner in zip(whole.box, head.box, strict=True)

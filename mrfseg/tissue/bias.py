@@ -26,7 +26,8 @@ class Basis:
         self.terms = degrees[:, degrees.sum(axis=0) <= order][:, 1:]
         self.axes = []
         self.design = np.full((self.terms.shape[1], points.shape[1]), AMPLITUDE / DECAY, np.float32)
-        rooms = np.minimum(shape * spacing / BRAIN, 1)
+        # Finer voxels are of a smaller brain in a smaller coil, so they count as 1 mm.
+        rooms = np.minimum(shape * spacing / min(np.cbrt(spacing.prod()), 1) / BRAIN, 1)
         self.coverage = np.prod(np.maximum(rooms, SLICE))  # the share of a brain's evidence
         for size, room, degree, index in zip(shape, rooms, self.terms, points, strict=True):
             scales = (DECAY * room) ** np.arange(order + 1)

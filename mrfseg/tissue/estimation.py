@@ -83,7 +83,7 @@ class Estimator:
             gains = np.array([field.at_points() for field in fields]) if fields else 1
             voxels = self.voxels._replace(values=self.voxels.values / gains)
             responsibility, likelihood = mixture.expect(voxels, self.robust)
-            mixture = self._bounded(mixture.maximise(voxels, responsibility), voxels)
+            mixture = self._bounded(mixture.maximise(voxels, responsibility), voxels, turn >= PILOT)
             if turn >= PILOT:
                 pure, cooled = responsibility[: len(mixture.means)], COOLING ** (turn - PILOT)
                 fields = tuple(
@@ -92,13 +92,13 @@ class Estimator:
                 )
         return Estimate(mixture, fields, likelihood)
 
-    def _bounded(self, mixture: Mixture, voxels: Voxels) -> Mixture:
+    def _bounded(self, mixture: Mixture, voxels: Voxels, anchored: bool) -> Mixture:
         """Return the mixture with no class too narrow, and CSF neither too wide nor too near GM."""
         means, covariances = mixture.means.copy(), floored(mixture.covariances, self.spread)
         if self.tissues:
             step, inner = means[0] - means[1], voxels.grades < GRADES - 1
             ways = step @ (voxels.values[:, inner] - means[1, :, None]) / (step @ step + 1e-12)
-            stretch = ANCHORED * np.quantile(ways, 1 - RAREST) if len(ways) else 0
+            stretch = ANCHORED * np.quantile(ways, 1 - RAREST) if anchored and len(ways) else 0
             if stretch > 1:
                 means[0] = means[1] + (step := stretch * step)
             if stretch > 1 or len(mixture.partials) > 2:  # bone mixes in where CSF is bright

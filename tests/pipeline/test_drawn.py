@@ -9,8 +9,8 @@ import SimpleITK as sitk
 import mrfseg
 from mrfseg import InputError, UsageError
 from mrfseg.anatomy.labels import TISSUES, spelling
-from mrfseg.pipeline.conform import Subject, conform
-from mrfseg.settings.method import Settings
+from mrfseg.pipeline.conform import Subject
+from tests.pipeline.support import cropped
 
 
 def slicer(path, layers, segments, like, box=np.s_[:, :, :]):
@@ -103,12 +103,12 @@ def patches(phantom):
 def test_painting_in_another_order(contrast, scalp):
     head = mrfseg.phantom((60, 70, 60), contrast=contrast, scalp=scalp, bias=0.1)
     rois = patches(head)
-    assert not conform(Subject(head.image, roi=rois), Settings()).flags
+    assert not cropped(Subject(head.image, roi=rois)).flags
     wrong = list(permutations((1, 2, 3)))[1:] if contrast == "t1" else [(1, 3, 2), (3, 1, 2)]
     for order in wrong:
         painted = rois.holding(np.uint8([0, *order])[rois.data])
         with pytest.raises(InputError, match="from dark to bright, the ROIs are"):
-            conform(Subject(head.image, roi=painted), Settings())
+            cropped(Subject(head.image, roi=painted))
 
 
 def test_the_error_names_the_order_and_names_overrule_it(brain, plain):
@@ -133,10 +133,10 @@ def test_patches_on_brainweb(data, contrast, masked):
     image = mrfseg.read(data / f"brainweb/{contrast}_icbm_normal_1mm_pn3_rf20.rawb.gz")
     rois, mask = (mrfseg.read(data / f"rois/brainweb_{each}.nii.gz") for each in ("rois", "mask"))
     subject = Subject(image, mask if masked else None, rois)
-    assert conform(subject, Settings()).table == TISSUES
+    assert cropped(subject).table == TISSUES
     swapped = rois.holding(np.uint8([0, 1, 3, 2])[rois.data.astype(int)])
     with pytest.raises(InputError, match="from dark to bright"):
-        conform(Subject(image, subject.mask, swapped), Settings())
+        cropped(Subject(image, subject.mask, swapped))
 
 
 @pytest.mark.parametrize(("value", "size", "stray"), [(7, 3, 1), (4, 3, 1), (7, 20, 1), (4, 20, 0)])
@@ -146,5 +146,5 @@ def test_a_stray_value(brain, value, size, stray):
     subject = Subject(brain.image, roi=brain.rois.holding(rois))
     if stray:
         with pytest.raises(InputError, match=f"value {value} in only {size} .*--classes 4"):
-            conform(subject, Settings())
-    assert conform(subject, Settings(classes=4 if stray else None)).table.numbers[-1] == value
+            cropped(subject)
+    assert cropped(subject, classes=4 if stray else None).table.numbers[-1] == value

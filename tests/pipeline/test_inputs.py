@@ -1,6 +1,7 @@
 """Masks, ROIs and images as users really have them."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
 import nibabel as nib
@@ -14,8 +15,8 @@ import mrfseg
 from mrfseg import InputError, UsageError
 from mrfseg.anatomy.labels import TISSUES
 from mrfseg.jit import machine
-from mrfseg.pipeline.conform import Subject, conform
-from mrfseg.settings.method import Settings
+from mrfseg.pipeline.conform import Subject
+from tests.pipeline.support import cropped
 
 CENTRE = (22, 28, 20)
 
@@ -27,7 +28,7 @@ def changed(volume, where, value):
 
 
 def scan_of(image, zeros=False, **files):
-    return conform(Subject(image, **files), Settings(), zeros).scan
+    return cropped(Subject(image, **files), zeros).scan
 
 
 @pytest.fixture
@@ -154,7 +155,9 @@ def test_a_loose_mask_changes_no_tissue():
     brain = mrfseg.phantom((48, 56, 48))
     inside = brain.image.data != 0
     loose = ndimage.binary_dilation(inside, iterations=3)
-    tight, wide = (mrfseg.segment(brain.image, mask=mask).labels.data for mask in (inside, loose))
+    tight, wide = (
+        mrfseg.segment(brain.image, mask=mask, atlas="none").labels.data for mask in (inside, loose)
+    )
     assert np.mean(tight[inside] != wide[inside]) < 0.005
     assert (wide[loose & ~inside] == 1).all()
 
@@ -233,18 +236,21 @@ def test_a_lesion_is_left_out_and_labelled_last(brain, plain):
     assert list(result.scores.dice) == ["CSF", "GM", "WM"]
 
 
-def test_a_channel_that_was_stripped_more_tightly(brain, plain):
-    inner = ndimage.binary_erosion(brain.mask.data)
-    result = plain(brain.image, channels=[np.sqrt(brain.image.data) * inner])
-    np.testing.assert_array_equal(result.labels.data > 0, inner)
-    assert "channel-coverage" in [flag.code for flag in result.flags]
+def test_where_a_channel_was_stripped_the_image_decides_alone(brain, plain):
+    inner, t2 = brain.mask.data > 0, mrfseg.phantom(brain.image.grid, seed=1, contrast="t2").image
+    inner[:12] = False
+    run = partial(plain, brain.image, beta=0, register=False)
+    result, both, alone = run(channels=[t2.data * inner]), run(channels=[t2]), run()
+    np.testing.assert_array_equal(result.labels.data[~inner], alone.labels.data[~inner])
+    assert np.mean((result.labels.data != both.labels.data)[inner]) < 0.01
+    assert np.mean((result.labels.data != alone.labels.data)[inner]) > 0.01
     assert len(result.classes[0].mean) == 2
 
 
 @pytest.mark.parametrize("full", [1, 100, 255])
 def test_priors_on_any_usual_scale(brain, full):
     prior = brain.truth.holding((brain.truth.data == 2) * 0.8 * full)
-    hints = conform(Subject(brain.image, priors={"gm": prior}), Settings()).hints
+    hints = cropped(Subject(brain.image, priors={"gm": prior})).hints
     (box,) = ndimage.find_objects(brain.mask.data)
     np.testing.assert_allclose(hints.priors[1], (brain.truth.data[box] == 2) * 0.8, rtol=1e-6)
 

@@ -7,6 +7,7 @@ from mrfseg.anatomy.phantom import phantom
 from mrfseg.image.volume import Volume
 from mrfseg.pipeline import stages
 from mrfseg.pipeline.conform import Subject, conform
+from mrfseg.pipeline.cropping import marked
 from mrfseg.settings.method import Settings
 
 SHAPE = (60, 70, 60)
@@ -22,7 +23,7 @@ class Given(NamedTuple):
 
     @property
     def scan(self):
-        return conform(self.subject, Settings()).scan
+        return marked(conform(self.subject, Settings()), Settings()).scan
 
 
 @cache

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from mrfseg.anatomy import head
+import mrfseg
+from mrfseg.anatomy import skull
 from mrfseg.anatomy.phantom import LEVELS
 from mrfseg.errors import InputError
 from mrfseg.pipeline import stages
@@ -24,7 +25,7 @@ def codes(given, **options):
 
 
 def refuse_head(given):
-    head.refuse_head(given.scan)
+    skull.refuse_head(given.scan)
 
 
 @pytest.mark.parametrize("contrast", LEVELS)
@@ -32,7 +33,7 @@ def refuse_head(given):
 def test_a_head_is_refused_and_its_brain_is_not(contrast, view):
     part, spacing = VIEWS[view]
     refuse_head(scan_of(brain(contrast=contrast).image.data[part], spacing=spacing))
-    with pytest.raises(InputError, match=r"whole head.*--mask"):
+    with pytest.raises(InputError, match="--mask" if view == "coronal" else "whole head.*--mask"):
         refuse_head(scan_of(brain(contrast=contrast, scalp=True).image.data[part], spacing=spacing))
 
 
@@ -89,15 +90,29 @@ def test_a_sound_result_has_no_flags(contrast):
     ("actual", "claimed"),
     [("t2", "t1"), ("pd", "t1"), ("flair", "t1"), ("t1", "t2"), ("t1", "flair")],
 )
-def test_a_wrong_contrast_is_flagged(actual, claimed):
-    assert "wrong-contrast" in codes(scan_of(brain(contrast=actual).image.data), contrast=claimed)
+def test_swapped_tissues_are_an_error(actual, claimed):
+    scan = scan_of(brain(contrast=actual).image.data)
+    with pytest.raises(InputError, match="set --contrast"):
+        codes(scan, contrast=claimed)
+    assert "wrong-contrast" in codes(scan, contrast=claimed, classes=3)
 
 
-def test_the_ripples_around_a_resampled_brain_are_flagged():
-    phantom = brain()
-    scan = scan_of(np.rint(ndimage.shift(phantom.image.data, 0.4, order=3)))
-    assert "halo" in codes(scan)
-    assert "halo" not in codes(scan_of(scan.values[0], mask=phantom.mask.data > 0))
+@pytest.mark.parametrize("least", [-np.inf, 0])
+def test_the_ripples_around_a_resampled_brain_are_no_tissue(least):
+    image = brain().image.data
+    there_and_back = ndimage.shift(ndimage.shift(image, 0.2, order=5), -0.2, order=5)
+    rippled = scan_of(np.maximum(np.rint(there_and_back), least))
+    assert rippled.mask.sum() > 1.2 * brain().mask.data.sum()
+    labels = stages.segment(rippled.subject, Settings()).labels.data
+    assert np.mean((labels != brain().truth.data)[(labels > 0) | (image > 0)]) < 0.15
+
+
+def test_a_tight_mask_does_not_turn_cortex_into_csf(data):
+    scan = mrfseg.read(data / "miccai" / "1002.nii.gz")
+    inner = ndimage.binary_erosion(scan.data != 0)
+    wide, tight = (mrfseg.segment(scan, mask=m, atlas="none") for m in (scan.data != 0, inner))
+    assert np.mean((wide.labels.data != tight.labels.data)[inner]) < 0.02
+    assert tight.classes[0].voxels < 0.12 * inner.sum()
 
 
 def test_odd_shares_are_flagged():

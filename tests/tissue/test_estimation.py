@@ -5,6 +5,8 @@ from scipy import ndimage
 from mrfseg.anatomy.phantom import LEVELS
 from mrfseg.errors import InputError
 from mrfseg.jit import threads
+from mrfseg.pipeline import stages
+from mrfseg.settings.method import Settings
 from tests.tissue.support import SHAPE, brain, error, fit_of, labels_of, scan_of
 
 TRUTH = brain().truth.data
@@ -38,7 +40,8 @@ def test_the_field_is_recovered_and_none_is_invented(size):
     x, y, z = np.ix_(*(np.linspace(-1, 1, n) for n in SHAPE))
     gain = 1 + size * np.sin(2 * x + 1) * np.cos(2 * y - z)
     scan = scan_of(brain(bias=0).image.data * gain)
-    maps = fit_of(scan).evidence.maps
+    result = stages.segment(scan.subject, Settings())
+    maps = {name: result.maps[name]().data[scan.mask] for name in ("bias", "corrected")}
     assert np.std(np.log(maps["bias"] / gain[scan.mask])) < 0.01
     assert np.allclose(maps["bias"] * maps["corrected"], scan.values[0][scan.mask])
 
