@@ -127,8 +127,13 @@ class _Appearance:
             field = field.stepped(*self._derivatives(corrected / binning.top, found.posteriors))
         self._field = field
         sample = sample._replace(values=sample.values / self.gain(sample.points))
-        bins, places = binning.bins(sample.values), warp.places(sample.points)
-        return sample, bins, learn(classes, step, places, bins, binning.smoothing, ROUNDS)
+        points, values = sample.where(slice(None, None, stride // 4 + 1))
+        some = warp.places(points), binning.bins(values)
+        return (
+            sample,
+            binning.bins(sample.values),
+            learn(classes, step, *some, binning.smoothing, ROUNDS),
+        )
 
     def _derivatives(self, values: Floats, posteriors: Floats) -> tuple[Doubles, Doubles]:
         """Return the gradient and Hessian in ln gain, were ln intensity Gaussian in GM and WM."""
