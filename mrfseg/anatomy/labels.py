@@ -148,12 +148,14 @@ def read_table(path: Path) -> tuple[LabelTable, dict[int, int]]:
     An index with a value in the column `into` is merged into that label.
     """
     try:
-        lines = path.read_text("utf-8-sig").splitlines()
+        lines = path.read_text("utf-8-sig").splitlines(keepends=True)
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}); check --table") from error
     except UnicodeError as error:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
-    cells = [[cell.strip() for cell in line] for line in csv.reader(lines, delimiter="\t")]
+    cells = [
+        [" ".join(cell.split()) for cell in line] for line in csv.reader(lines, delimiter="\t")
+    ]
     head, *body = [(number, line) for number, line in enumerate(cells, 1) if any(line)] or [(1, [])]
     columns = [name.lower() for name in head[1]]
     if absent := [name for name in _COLUMNS if name not in columns]:
@@ -191,8 +193,8 @@ def _label(row: Mapping[str, str], colour: Colour) -> Label:
     number, tissue = _index(row["index"]), spelling(row["tissue"])
     if tissue not in _TISSUES and tissue.lower() != "none":
         raise ValueError(f"tissue must be CSF, GM, WM or none, not {tissue!r}")
-    if not (row["name"] and row["class"]):
-        raise ValueError("it needs a name and a class")
+    if not (row["name"] and row["class"] and row["name"].isprintable()):
+        raise ValueError("it needs a name in plain text, and a class")
     if given := re.fullmatch(r"#([0-9a-fA-F]{6})", row["color"]):
         r, g, b = bytes.fromhex(given[1])
         colour = r, g, b

@@ -82,7 +82,11 @@ def test_a_wrong_table_is_an_error(folder, old, new, message):
 
 def test_a_table_as_a_spreadsheet_saves_it(folder):
     clean = read_table(folder / "table.tsv")
-    saved = TABLE.replace("\n", "\r\n").replace("cortex, and more", '"cortex, and more"')
+    saved = (
+        TABLE.replace("Left ", "Left\xa0")
+        .replace("\n", "\r\n")
+        .replace("cortex, and more", '"cortex, and more"')
+    )
     (folder / "table.tsv").write_bytes(
         f"{saved.replace('index', 'Index')}\t\t\r\n".encode("utf-8-sig")
     )
