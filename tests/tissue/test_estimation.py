@@ -7,6 +7,8 @@ from mrfseg.errors import InputError
 from mrfseg.jit import threads
 from mrfseg.pipeline import stages
 from mrfseg.settings.method import Settings
+from mrfseg.tissue.bias import Basis, Field
+from mrfseg.tissue.model import grade
 from tests.tissue.support import SHAPE, brain, error, fit_of, labels_of, scan_of
 
 TRUTH = brain().truth.data
@@ -140,3 +142,28 @@ def test_threads_change_nothing():
             fits.append(fit_of(scan_of(IMAGE)))
     assert np.array_equal(fits[0].evidence.costs, fits[1].evidence.costs)
     assert np.array_equal(fits[0].evidence.fractions, fits[1].evidence.fractions)
+
+
+def test_csf_keeps_its_level_where_hardly_a_voxel_is_pure():
+    blurred = ndimage.gaussian_filter(np.where(TRUTH > 0, IMAGE, 220), 0.7)
+    rng, solid = np.random.default_rng(0), TRUTH > 1
+    image = np.where(solid, rng.normal(blurred, 40), 0)
+    image[28:32, 30:40, 28:33] = rng.normal(220, 27, (4, 10, 5))  # a small ventricle
+    fit = fit_of(scan_of(image))
+    assert fit.model.means[0, 0] < 300
+    assert np.mean(fit.evidence.costs.argmin(axis=1) == 0) < 0.03
+
+
+def test_a_degree_that_the_evidence_does_not_call_for_dies_away():
+    rng, shape = np.random.default_rng(0), (50, 50, 50)
+    points = rng.integers(0, 50, (3, 2000), np.int32)
+    ramp = 0.2 * (points[0] / 49 - 0.5)
+    seen, field = rng.normal(ramp, 0.1), Field.flat(Basis(shape, np.full(3, 3.0), points, 8))
+    for _ in range(20):
+        field = field.stepped((seen - np.log(field.at_points())) / 0.01, np.full(2000, 100.0))
+    assert np.std(np.log(field.at_points()) - ramp) < 0.012
+
+
+def test_the_masks_surface_has_a_grade_of_its_own():
+    slopes = np.arange(8, dtype=np.float32)
+    assert grade(slopes, slopes, slopes == 1).tolist() == [0, 4, 1, 1, 2, 2, 3, 3]
