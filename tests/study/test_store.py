@@ -101,3 +101,18 @@ def test_a_folder_or_a_dangling_link_is_in_the_way(make, tmp_path):
     make(tmp_path / "a")
     with pytest.raises(InTheWay):
         Entry(tmp_path, "a").share(b"1", False)
+
+
+def test_an_old_report_never_stands_beside_new_labels(tmp_path, monkeypatch):
+    entry, rename = Entry(tmp_path, "report"), Path.replace
+    entry.publish({"labels": b"old", "report": b"old"}, False)
+
+    def killed_before_the_report(draft, target):
+        if target == entry.path:
+            raise SystemExit
+        return rename(draft, target)
+
+    monkeypatch.setattr(Path, "replace", killed_before_the_report)
+    with pytest.raises(SystemExit):
+        entry.publish({"labels": b"new", "report": b"new"}, False)
+    assert snapshot(tmp_path) == {"labels": b"new"}
