@@ -1,12 +1,14 @@
 """Whole studies: memory, throughput, being killed, and size.
 
-    python -m benchmarks.batch [hundred] [jobs] [kills] [size] [resuming]
+    python -m benchmarks.batch [hundred] [jobs] [kills] [size] [resuming] [summary] [reporting]
 
 Every figure is of a whole `mrfseg segment` process with default settings, on phantoms.
 """
 
+import json
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -151,8 +153,64 @@ def resuming(folder):
         yield f"Resuming {count:,} finished scans, with the summary", f"{times[-1]:.1f} s"
 
 
+def summary(folder):
+    """Time the group level, and its page. Each result is one head's, with its figures varied."""
+    head, noise = mrfseg.segment(make_phantom(scalp=True).image), random.Random(0)
+    files = head.save(folder)
+
+    def varied(text):
+        return float(text) * noise.gauss(1, 0.05)
+
+    for count in (1_000, 2_000, 4_000):
+        dataset, out = folder / f"raw{count}", folder / f"out{count}"
+        for number in range(count):
+            person, session = f"sub-{number // 2:04}", f"ses-{number % 2 + 1}"
+            raw, made = (top / person / session / "anat" for top in (dataset, out))
+            for each in (raw, made):
+                each.mkdir(parents=True)
+            stem = f"{person}_{session}"
+            (raw / f"{stem}_T1w.nii.gz").touch()
+            record = json.loads(files["report"].read_text(), parse_float=varied)
+            (made / f"{stem}_report.json").write_text(json.dumps(record, indent=2))
+            os.link(files["html"], made / f"{stem}_report.html")
+            os.link(files["thumbnail"], made / f"{stem}_thumbnail.png")
+        began, before = time.perf_counter(), sum(os.times()[2:4])
+        subprocess.run([*SEGMENT[:3], "bids", dataset, out, "group", "--quiet"], check=True)
+        seconds, cpu = time.perf_counter() - began, sum(os.times()[2:4]) - before
+        yield f"The summary of {count:,} scans", f"{seconds:.1f} s; {cpu:.1f} s of CPU"
+    if chromium := shutil.which("chromium"):
+        yield "Opening the page of 1,000", f"{opening(chromium, folder / 'out1000'):.1f} s"
+
+
+def opening(chromium, folder):
+    """Return the median time until a study's page is drawn, offline."""
+    from playwright.sync_api import sync_playwright
+
+    times = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        for _ in range(5):
+            with browser.new_page(offline=True) as tab:
+                tab.goto((folder / "summary.html").as_uri())
+                drawn = "requestAnimationFrame(() => setTimeout(() => done(performance.now())))"
+                times.append(tab.evaluate(f"new Promise(done => {drawn})") / 1000)
+    return median(times)
+
+
+def reporting(folder):
+    """Time the pages of a 1 mm head, as the difference that --no-html makes."""
+    path = folder / "head.nii.gz"
+    path.write_bytes(encode(make_phantom(ONE_MM, scalp=True).image))
+    runs = [[segment([path], *more).seconds for more in ([], ["--no-html"])] for _ in range(7)]
+    full, bare = (min(each) for each in zip(*runs, strict=True))
+    yield "A 1 mm head with its page and thumbnail, and without", f"{full:.2f} s and {bare:.2f} s"
+
+
 def main(chosen):
-    sections = {section.__name__: section for section in (hundred, jobs, kills, size, resuming)}
+    sections = {
+        section.__name__: section
+        for section in (hundred, jobs, kills, size, resuming, summary, reporting)
+    }
     if not set(chosen) <= sections.keys():
         sys.exit(__doc__)
     print("## Studies\n\n| | Measured |\n|---|---|")

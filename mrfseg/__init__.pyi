@@ -10,5 +10,6 @@ from .mrf.graphs import grid_model as grid_model
 from .mrf.lattice import grid_lattice as grid_lattice
 from .mrf.pairwise import potts as potts
 from .mrf.solving import solve as solve
+from .study.saving import Result as Result
 
 __version__: str

@@ -1,6 +1,7 @@
 """`segment` and `evaluate` for Python, on paths, nibabel images and arrays alike."""
 
 import os
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from inspect import signature
@@ -12,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mrfseg.errors import UsageError
 from mrfseg.image.formats.neuro import from_nibabel
+from mrfseg.image.names import stem
 from mrfseg.image.reading import read
 from mrfseg.image.scores import Scores
 from mrfseg.image.volume import Volume, from_array
@@ -21,6 +23,7 @@ from mrfseg.pipeline.conform import Subject
 from mrfseg.settings.config import load, spared
 from mrfseg.settings.method import Settings
 from mrfseg.settings.run import Inputs
+from mrfseg.study.saving import Origin, Result
 
 Source = str | os.PathLike[str] | SpatialImage | Volume | ArrayLike
 
@@ -34,10 +37,11 @@ def segment(
     channels: Sequence[Source] = (),
     priors: Mapping[str, Source] | None = None,
     truth: Source | None = None,
+    parcellation: Source | None = None,
     spacing: ArrayLike | None = None,
     config: str | os.PathLike[str] | None = None,
     **options: Any,
-) -> Segmentation:
+) -> Result:
     """Segment an image as `mrfseg segment` does, and write nothing.
 
     Each image is a path, a nibabel image or a 2-D or 3-D array. With `model="label-cost"`, an
@@ -49,10 +53,16 @@ def segment(
     >>> result.labels.to_array()  # in the input's shape
     >>> result.labels.to_nibabel().to_filename("labels.nii.gz")
     >>> result.maps["pve_GM"]().to_array()
+    >>> pandas.DataFrame(result.volumes)
+    >>> result.save("out")
     """
-    settings = _settings(config, options)
+    settings, started = _settings(config, options), time.perf_counter()
     if not isinstance(channels, list | tuple):
         raise UsageError("channels must be a list of images, as in channels=[t2]")
+    further = {"mask": mask, "roi": roi, "exclude": exclude, "channel": channels, "prior": priors}
+    further |= {"truth": truth, "parcellation": parcellation}
+    # With a spacing, the image is no longer what the command would read from its file.
+    origin = Origin.of(image if spacing is None else None, further, settings)
     image, *channels = map(_series, [image, *channels], settings.chosen_series(len(channels)))
     main = _with_spacing(
         _volume(image, "the image", colour=settings.model == "label-cost"), spacing
@@ -72,8 +82,12 @@ def segment(
         channels=tuple(beside(each, f"channel {n}") for n, each in enumerate(channels, 1)),
         priors=named(priors or {}, "prior"),
         truth=beside(truth, "the truth"),
+        parcellation=beside(parcellation, "the parcellation"),
     )
-    return stages.segment(subject, settings)
+    made = stages.segment(subject, settings)
+    name = "image" if main.name == "the image" else stem(main.name)
+    origin = origin._replace(stem=name, seconds=time.perf_counter() - started)
+    return Result(**vars(made), origin=origin)
 
 
 def evaluate(

@@ -11,7 +11,7 @@ from mrfseg.errors import InputError
 from mrfseg.settings.compare import Comparing, PlainSettings
 from mrfseg.settings.run import Running
 from mrfseg.study.attempt import Failure
-from mrfseg.study.compare.cases import Case, Skipped, find_cases
+from mrfseg.study.compare.cases import COLLECTIONS, Case, Skipped, find_cases
 from mrfseg.study.executor import execute
 
 GROUPS = (Comparing, PlainSettings, Running)
@@ -29,7 +29,7 @@ GROUPS = (Comparing, PlainSettings, Running)
     *GROUPS, without=["model", "solver", "certify", "contrast", "classes", "register", "series"]
 )
 def compare(folders: tuple[Path, ...], **given: Any) -> None:
-    """Set solvers and models side by side on BrainWeb or IBSR scans.
+    """Set solvers and models side by side on BrainWeb, IBSR or MICCAI scans.
 
     This is the experiment of the ICEPS paper, with each solver's distance from a proven bound.
     Scans and their truths are found by name, anywhere below the folders.
@@ -62,7 +62,10 @@ def compare(folders: tuple[Path, ...], **given: Any) -> None:
                     tables.print_result(outcome, console())
             update(advance=1)
     if results:
-        study.write_results(tasks[0], [results[i] for i in sorted(results)], skipped, settings)
+        done = [results[index] for index in sorted(results)]
+        study.write_results(tasks[0], done, skipped, settings)
+        if not running.quiet:
+            tables.print_overall(done, console())
         notify(f"Wrote {folder / study.TABLE} and {folder / study.PAGE}")
     click.get_current_context().exit(status)
 
@@ -74,7 +77,7 @@ def _find(folders: tuple[Path, ...]) -> tuple[list[Case], list[Skipped]]:
         for path, reason in skipped:
             notify(f"Skipped: {path}: {reason}")
         raise InputError(
-            f"{', '.join(map(str, folders))}: no BrainWeb or IBSR scan with its truth; "
+            f"{', '.join(map(str, folders))}: no scan of {COLLECTIONS} with its truth; "
             "keep the files' names as they were downloaded"
         )
     return cases, skipped

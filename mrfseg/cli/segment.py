@@ -17,8 +17,11 @@ from mrfseg.settings.config import GROUPS
     required=True,
     type=click.Path(readable=False, path_type=Path),
 )
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print a line of JSON for each image, for scripts."
+)
 @options(*GROUPS)
-def segment(images: tuple[Path, ...], **given: Any) -> None:
+def segment(images: tuple[Path, ...], as_json: bool, **given: Any) -> None:
     """Write a label map and a report for each image.
 
     Each IMAGE is one subject. In the name of a file or folder, {dir} and {stem} stand for the
@@ -40,11 +43,11 @@ def segment(images: tuple[Path, ...], **given: Any) -> None:
     if left_out := len({*map(absolute, images)}) - len(jobs):
         notifier(running.quiet)(f"Left out {left_out} files that are parts of mrfseg's results.")
     if len(images) == 1:
-        status = run_one(jobs[0])
+        status = run_one(jobs[0], as_json)
     else:
         folder = study_folder(jobs)
         check_summary(folder, outputs.html, running)
-        status, failures = run_study(jobs)
+        status, failures = run_study(jobs, as_json)
         places = [(job.folder, job.stem) for job in jobs]
         summary = summarise(folder, places, failures, outputs.html, running)
         notifier(running.quiet)(f"Summary: {summary}")

@@ -16,11 +16,14 @@ from mrfseg.image.channels import Channel
 from mrfseg.image.scores import Scores, score
 from mrfseg.image.volume import Volume
 from mrfseg.mrf.solving import Solution
-from mrfseg.pipeline.checks import check, quality
+from mrfseg.pipeline.checks import check
 from mrfseg.pipeline.cropping import Lesion, Located
 from mrfseg.pipeline.fit import Fitted
+from mrfseg.pipeline.parcels import Parcel
+from mrfseg.pipeline.quality import assess
 from mrfseg.pipeline.solve import Solved
 from mrfseg.pipeline.structures import Anatomy, measure
+from mrfseg.pipeline.totals import totals
 from mrfseg.settings.method import Settings
 from mrfseg.tissue.model import TissueModel
 
@@ -53,6 +56,8 @@ class Segmentation:
     sample: tuple[Floats, NDArray[Any]]  # some sites' intensities, as classified, and their rows
     model: TissueModel | None = None  # none for regions without supervision
     anatomy: Anatomy | None = None  # if an atlas labelled it
+    totals: dict[str, float] = field(default_factory=dict)  # mL of the large parts of its brain
+    parcels: list[Parcel] = field(default_factory=list)
     quality: dict[str, float | None] = field(default_factory=dict)
     # Further volumes on the same grid, each built when called: "pve_<class>",
     # "posterior_<class>", "bias", "corrected", "brain", "edges".
@@ -91,13 +96,16 @@ def assemble(fitted: Fitted, solved: Solved) -> Segmentation:
             "corrected": lambda: corrected(True),
         }
     flags = [*located.flags, *check(fitted, solved, numbers)]
+    sizes = totals(located, anatomy) if anatomy else {}
+    quality, doubts = assess(fitted, numbers, anatomy, sizes)
     return replace(
         result,
         model=model,
         maps=maps,
-        flags=flags,
+        flags=flags + doubts,
         anatomy=anatomy,
-        quality=quality(fitted, numbers),
+        totals=sizes,
+        quality=quality,
     )
 
 

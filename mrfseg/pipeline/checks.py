@@ -106,13 +106,3 @@ def _doubts_of(head: Head) -> Iterator[Flag]:
             "The header's axes do not match the anatomy. The brain was found all the same, but "
             "left and right are unknown and may be swapped.",
         )
-
-
-def quality(fitted: Fitted, numbers: Labels) -> dict[str, float | None]:
-    """Return the measures of a scan's quality."""
-    model, head = fitted.model, fitted.located.head
-    found: dict[str, float | None] = dict.fromkeys(["snr", "cnr", "atlas_fit"])
-    if fitted.located.table.is_tissues and model.noise:
-        _, gm, wm = model.means[:, 0]
-        found |= {"snr": wm / model.noise, "cnr": abs(wm - gm) / model.noise}
-    return found | {"atlas_fit": head.fit if head else None}

@@ -30,6 +30,7 @@ class Subject:
     channels: tuple[Volume, ...] = ()
     priors: dict[str, Volume] = field(default_factory=dict)
     truth: Volume | None = None
+    parcellation: Volume | None = None
 
 
 class Conformed(NamedTuple):

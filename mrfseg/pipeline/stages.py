@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 from threadpoolctl import threadpool_limits
 
@@ -18,6 +19,7 @@ from mrfseg.pipeline.classes import as_numbered
 from mrfseg.pipeline.conform import Subject, conform
 from mrfseg.pipeline.fit import Fitted, fit
 from mrfseg.pipeline.locate import locate
+from mrfseg.pipeline.parcels import parcels_of
 from mrfseg.pipeline.regions import segment_regions
 from mrfseg.pipeline.solve import solve
 from mrfseg.settings.method import Settings
@@ -25,10 +27,13 @@ from mrfseg.settings.method import Settings
 
 def segment(subject: Subject, settings: Settings, progress: Progress | None = None) -> Segmentation:
     """Label a subject's image."""
+    measure = parcels_of(subject.parcellation, subject.image, settings.plane)
     if settings.model == "label-cost" and subject.roi is None:
         with _working_on(subject.image, settings):
-            return segment_regions(subject, settings, progress)
-    return label(describe(subject, settings), settings, progress)
+            result = segment_regions(subject, settings, progress)
+    else:
+        result = label(describe(subject, settings), settings, progress)
+    return replace(result, parcels=measure(result.labels, result.table))
 
 
 def describe(subject: Subject, settings: Settings) -> Fitted:

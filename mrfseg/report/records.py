@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mrfseg.report.text import number, percent
+from mrfseg.report.text import rounded
 
 if TYPE_CHECKING:
     from mrfseg.pipeline.assemble import Segmentation
@@ -38,6 +38,8 @@ def record(
             "atlas": {"auto": "built-in"}.get(atlas, atlas) if anatomy else "none",
             "intracranial_ml": anatomy and anatomy.intracranial_ml,
             "structures": [each._asdict() for each in anatomy.structures] if anatomy else [],
+            "totals": segmentation.totals,
+            "parcels": [each._asdict() for each in segmentation.parcels],
             "lesions": lesions and {"volume_ml": lesions.volume_ml, "count": lesions.number},
             "quality": segmentation.quality,
             "channels": [channel.summary for channel in segmentation.channels],
@@ -74,86 +76,25 @@ def _plain(value: Any) -> Any:
     return value
 
 
-def class_columns(record: Record) -> dict[str, list[str]]:
-    """Return the table of classes by column, without the columns that hold nothing."""
-    classes = record["classes"]
-    total = sum(entry["voxels"] for entry in classes)
-    dice = record["scores"]["dice"] if record["scores"] else {}
-
-    def column(key: str, style: str | None = None) -> list[str]:
-        return [number(entry[key], style) for entry in classes]
-
-    columns = {
-        "Label": column("label", "d"),
-        "Class": [entry["name"] for entry in classes],
-        "Mean": column("mean"),
-        "SD": column("std"),
-        f"{record['element'].title()}s": column("voxels", ",d"),
-        "Share": [percent(entry["voxels"] / total, 1) for entry in classes],
-        "mL": column("volume_ml", ",.1f"),
-        "PV mL": column("fraction_ml", ",.1f"),
-        "Dice": [number(dice.get(entry["name"]), ".3f") for entry in classes],
-    }
-    return {name: cells for name, cells in columns.items() if set(cells) != {number(None)}}
-
-
-def facts(record: Record) -> dict[str, tuple[str, str]]:
-    """Return the headline figures by name, each with a remark."""
-    energy, seconds, scores = record["energy"], record["seconds"], record["scores"]
-    parts = [name for name in energy if name not in ("total", "lower_bound", "trace")]
-    data, prior, *terms = (f"{name} {number(energy[name], ',.1f')}" for name in parts)
-    found = {
-        "Energy": (
-            f"{number(energy['total'], ',.1f')} nats",
-            f"{data}, {prior}" + (f" ({', '.join(terms)})" if terms else ""),
-        ),
-        "Solver": (
-            record["solver"],
-            f"{record['settings']['model']} model, {record['stop_reason']}",
-        ),
-    }
-    if energy["lower_bound"] is not None:
-        gap = max(energy["total"] - energy["lower_bound"], 0)
-        distance = "optimal" if record["stop_reason"] == "optimal" else f"{number(gap)} nats above"
-        found["Bound"] = (distance, f"no labelling is below {energy['lower_bound']:,.1f}")
-    if scores:
-        found["Error"] = error_rates(
-            scores["error_rate"], scores["error_rate_all"], record["element"]
-        )
-    found["Time"] = (f"{seconds['total']:.2f} s", f"{seconds['solve']:.3f} s in the solver")
-    return found
-
-
-def error_rates(
-    tissue: float | None, everywhere: float | None, element: str = "voxel"
-) -> tuple[str, str]:
-    """Return the error rate, and a remark that gives its other form."""
-    return percent(tissue), f"of tissue {element}s; {percent(everywhere)} of all {element}s"
+def totals(record: Record) -> dict[str, float]:
+    """Return the millilitres of the skull's cavity, if it was measured, and of the large parts."""
+    whole = record["intracranial_ml"]
+    return ({"intracranial": whole} if whole else {}) | record["totals"]
 
 
 def volume_rows(segmentation: Segmentation) -> list[dict[str, Any]]:
-    """Return a row for each class and structure, and for the skull's cavity if it was measured."""
-    anatomy = segmentation.anatomy
-    rows: list[tuple[Any, ...]] = [
-        (
-            "tissue",
-            each.label,
-            each.name,
-            label.tissue,
-            each.voxels,
-            each.volume_ml,
-            each.fraction_ml,
-        )
-        for each, label in zip(segmentation.classes, segmentation.table, strict=True)
-    ]
-    rows += [("structure", *each, None) for each in (anatomy.structures if anatomy else [])]
-    whole = anatomy and anatomy.intracranial_ml
-    rows += [("total", None, "intracranial", None, None, whole, None)] if whole else []
-    columns = ("kind", "label", "name", "tissue", "voxels", "volume_ml", "fraction_ml")
+    """Return a row for each class, structure and total, and for each class in each region."""
+    about = record(segmentation, {}, {}, 0)
+    tissues = zip(about["classes"], segmentation.table, strict=True)
+    kinds = {
+        "tissue": [entry | {"tissue": label.tissue} for entry, label in tissues],
+        "structure": about["structures"],
+        "total": [{"name": name, "volume_ml": ml} for name, ml in totals(about).items()],
+        "parcel": about["parcels"],
+    }
+    columns = ("label", "name", "tissue", "voxels", "volume_ml", "fraction_ml")
     return [
-        {
-            key: round(x, 4) if isinstance(x, float) else x
-            for key, x in zip(columns, row, strict=True)
-        }
-        for row in rows
+        {"kind": kind} | {column: rounded(entry.get(column)) for column in columns}
+        for kind, entries in kinds.items()
+        for entry in entries
     ]

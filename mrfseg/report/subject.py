@@ -1,4 +1,4 @@
-"""One subject's page: planes, histograms, the energy trace and the record's figures."""
+"""One subject's page: flags, volumes and slices, and below them the fit and the energy."""
 
 from __future__ import annotations
 
@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mrfseg._arrays import Doubles, Floats, Labels
-from mrfseg.image.space import take_slice
-from mrfseg.report import pictures
+from mrfseg.report import figures
 from mrfseg.report.charts import Axis, Chart, spanning
-from mrfseg.report.records import Record, class_columns, facts
+from mrfseg.report.methods import methods
+from mrfseg.report.records import Record
 from mrfseg.report.text import render
+from mrfseg.report.viewer import packed
 
 if TYPE_CHECKING:
     from mrfseg.pipeline.assemble import Segmentation
@@ -22,34 +23,24 @@ INK = "currentColor"
 
 
 def page(segmentation: Segmentation, record: Record) -> str:
-    """Return the HTML report, which needs no other file, no network and no script."""
-    table = segmentation.table
-    planes = pictures.planes(segmentation.image, segmentation.labels, segmentation.settings.plane)
+    """Return the HTML report, which needs no other file and no network."""
+    anatomy, (view, slices) = segmentation.anatomy, packed(segmentation)
+    colours = {label.number: label.hex for label in (anatomy.table if anatomy else ())}
+    sides = figures.structure_rows(record).values()
     return render(
         "subject.html",
         title=PurePath(segmentation.image.name).name,
         record=record,
-        facts=facts(record),
-        columns=class_columns(record),
-        swatches=[label.hex for label in table],
-        planes=[(plane, pictures.layers(plane, table.colours)) for plane in planes],
-        overlays=_overlays(segmentation),
-        picture=segmentation.image.picture,
+        figures=figures,
+        class_colours=[label.hex for label in segmentation.table],
+        structure_colours=[colours[next(iter(row.values()))["label"]] for row in sides],
+        view=view,
+        slices=slices,
+        channels=[PurePath(each.volume.name).name for each in segmentation.channels],
         histograms=_histograms(segmentation, record["element"]),
         trace=_trace(record["energy"]["trace"], record["energy"]["lower_bound"]),
+        methods=methods([record]),
     )
-
-
-def _overlays(
-    segmentation: Segmentation,
-) -> list[tuple[str, list[tuple[pictures.Plane, dict[str, str]]]]]:
-    """Return each channel's name, and its planes under the labels' outlines."""
-    chosen, colours, overlays = segmentation.settings.plane, segmentation.table.colours, []
-    for channel in segmentation.channels:
-        planes = pictures.planes(take_slice(channel.volume, chosen), segmentation.labels, chosen)
-        stacks = [(plane, pictures.layers(plane, colours)) for plane in planes]
-        overlays.append((PurePath(channel.volume.name).name, stacks))
-    return overlays
 
 
 def _histograms(segmentation: Segmentation, element: str) -> list[Chart]:

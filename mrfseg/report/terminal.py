@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from mrfseg.image.scores import Scores
-from mrfseg.report.records import Record, class_columns, error_rates, facts
+from mrfseg.report import figures
+from mrfseg.report.records import Record
 from mrfseg.report.text import number, printable
 
 if TYPE_CHECKING:
@@ -15,11 +16,13 @@ Cell = str | tuple[str, str]  # text, or text and its style
 
 
 def print_summary(record: Record, console: "Console") -> None:
-    """Print a result's classes, energy, scores and flags."""
-    columns = class_columns(record)
-    print_table(list(columns), zip(*columns.values(), strict=True), console, words=2)
-    for name, (figure, remark) in facts(record).items():
-        _print_fact(name, figure, remark, console)
+    """Print a result's tables, totals, quality, energy and scores, and last its flags."""
+    print_columns(figures.class_columns(record), console, words=2)
+    for columns in (figures.channel_columns, figures.structure_columns, figures.parcel_columns):
+        print_columns(columns(record), console)
+    _print_facts(figures.volume_facts(record), console)
+    quality = {"Quality": (line, "")} if (line := figures.headline(record)) else {}
+    _print_facts(quality | figures.solver_facts(record), console)
     for flag in record["flags"]:
         print_line(console, (f"Flag    {flag['code']}: ", "bold yellow"), flag["message"])
 
@@ -28,7 +31,7 @@ def print_scores(scores: Scores, console: "Console") -> None:
     """Print each class's Dice coefficient and both error rates."""
     rows = [(name, number(dice, ".4f")) for name, dice in scores.dice.items()]
     print_table(["Class", "Dice"], rows, console)
-    _print_fact("Error", *error_rates(scores.error_rate, scores.error_rate_all), console)
+    _print_facts({"Error": figures.error_rates(scores.error_rate, scores.error_rate_all)}, console)
 
 
 def print_table(
@@ -51,8 +54,17 @@ def print_line(console: "Console", *cells: Cell) -> None:
     console.print(_text(*cells), soft_wrap=True)
 
 
-def _print_fact(name: str, figure: str, remark: str, console: "Console") -> None:
-    print_line(console, f"{name:<8}", (figure, "bold"), (f"  {remark}", "dim"))
+def print_columns(columns: figures.Columns, console: "Console", words: int = 1) -> None:
+    """Print a table and a blank line, unless it is empty."""
+    if columns:
+        print_table(list(columns), zip(*columns.values(), strict=True), console, words)
+        console.print()
+
+
+def _print_facts(facts: figures.Facts, console: "Console") -> None:
+    width = max(map(len, ["Quality", *facts])) + 1
+    for name, (figure, remark) in facts.items():
+        print_line(console, f"{name:<{width}}", (figure, "bold"), (remark and f"  {remark}", "dim"))
 
 
 def _text(*cells: Cell) -> "Text":

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import os
 from collections.abc import Mapping, Sequence
 from functools import cache
@@ -20,18 +21,37 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else " " if c.isspace() else "?" for c in text)
 
 
-def number(value: float | Sequence[float] | None, style: str | None = None) -> str:
-    """Format a number, or one for each channel, by default to about four digits."""
+def number(value: float | None, style: str | None = None) -> str:
+    """Format a number, by default to about four digits."""
     if value is None:
         return NOTHING
-    if isinstance(value, Sequence):
-        return " / ".join(number(item, style) for item in value)
     return format(value, style or (",.0f" if 1e3 <= abs(value) < 1e9 else ".4g"))
+
+
+def millilitres(volume: float | None) -> str:
+    """Format a volume to at least three digits and one decimal, whether a brain's or a speck's."""
+    decimals = 2 - math.floor(math.log10(volume)) if volume else 1
+    return number(volume, f",.{max(decimals, 1)}f")
+
+
+def rounded(value: Any) -> Any:
+    """Return a float with seven digits, for a table, and anything else as it is."""
+    return float(f"{value:.7g}") if isinstance(value, float) else value
+
+
+def counted(count: int, noun: str) -> str:
+    """Return a count with its noun."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percent(share: float | None, digits: int = 2) -> str:
     """Format a share of 1."""
     return NOTHING if share is None else f"{100 * share:.{digits}f} %"
+
+
+def link(path: str) -> str:
+    """Return a relative path as a URL."""
+    return quote(os.fsencode(path))
 
 
 def tsv(rows: Sequence[Mapping[str, Any]]) -> str:
@@ -77,7 +97,8 @@ def _environment() -> "Environment":
     environment.filters |= {
         "number": number,
         "percent": percent,
-        "link": lambda path: quote(os.fsencode(path)),
+        "counted": counted,
+        "link": link,
     }
     return environment
 

@@ -37,6 +37,9 @@ class Inputs(Options):
         (), "A class's aligned probability map.", metavar="NAME=FILE", path=True, named=True
     )
     truth: str | None = option(None, "Reference labels to score the result on.", path=True)
+    parcellation: str | None = option(
+        None, "A label map of your own regions, each of which gets its tissue volumes.", path=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -15,6 +15,7 @@ from mrfseg import __version__
 from mrfseg.errors import Flag
 from mrfseg.image.reading import read
 from mrfseg.jit.threads import parallel
+from mrfseg.report.methods import methods
 from mrfseg.report.pictures import thumbnail
 from mrfseg.report.records import Record, record
 from mrfseg.report.subject import page
@@ -23,7 +24,7 @@ from mrfseg.settings.run import Inputs, Outputs, Running, split_name
 from mrfseg.study.format1 import adopt_result
 from mrfseg.study.layouts import Layout, standard
 from mrfseg.study.results import Result, checksum, contents, read_record
-from mrfseg.study.store import Entry, InTheWay, prepare
+from mrfseg.study.store import Entry, InTheWay, digest, prepare
 
 if TYPE_CHECKING:
     from mrfseg.pipeline.assemble import Segmentation
@@ -41,6 +42,7 @@ class Job:
     folder: Path
     stem: str
     layout: Layout = standard
+    present: Callable[[Segmentation], Segmentation] | None = None  # what is stored in its place
     flags: tuple[Flag, ...] = ()
     protected: frozenset[str] = frozenset()  # the names in `folder` that are inputs
     # By this a job knows its own result, when a cluster that lost a worker runs it again.
@@ -85,14 +87,14 @@ def run_job(job: Job, progress: Callable[[int], None] | None = None) -> Done:
     return Done(write(job, result, _segment(job, progress), started))
 
 
-def result_of(job: Job) -> Result:
+def result_of(job: Job, contents: Callable[[Path], list[str]] = contents) -> Result:
     """Return a job's place in the store, with the checksums of what it asks for."""
     sources = [(role, name, contents(path)) for role, name, path in job.sources]
     source = checksum(sources[0][2])
     sources.sort(key=lambda source: source[:2])  # classes are bound by name, channels by order
     settings = asdict(replace(job.settings, threads=None))
     if job.settings.atlas not in ATLASES:
-        settings["atlas"] = contents(Path(job.settings.atlas))
+        settings["atlas"] = [digest(Path(job.settings.atlas))]
     request = checksum([__version__, sources, settings, asdict(job.outputs)])
     upgrade = partial(adopt_result, job.entry, job.image, sources, job.settings, job.outputs)
     return Result(job.entry, job.image, source, request, job.running, job.protected, upgrade)
@@ -120,6 +122,7 @@ def _segment(job: Job, progress: Callable[[int], None] | None) -> Segmentation:
         channels=tuple(volume for role, _, volume in volumes if role == "channel"),
         priors=named("prior"),
         truth=named("truth").get(""),
+        parcellation=named("parcellation").get(""),
     )
     segmentation = segment(subject, job.settings, progress)
     return replace(segmentation, flags=[*segmentation.flags, *job.flags])
@@ -127,6 +130,7 @@ def _segment(job: Job, progress: Callable[[int], None] | None) -> Segmentation:
 
 def write(job: Job, result: Result, segmentation: Segmentation, started: float) -> Record:
     """Store a segmentation's files, and return its record."""
+    segmentation = job.present(segmentation) if job.present else segmentation
     makers = job.layout(segmentation, job.outputs)
     endings = {"report": "report.json"}
     if job.outputs.html:
@@ -135,12 +139,15 @@ def write(job: Job, result: Result, segmentation: Segmentation, started: float) 
     made = parallel(lambda make: make(), [(make,) for make in makers.values()])
     files = {job.path(ending).name: each for ending, each in zip(makers, made, strict=True)}
 
-    endings = {ending.partition(".")[0]: ending for ending in makers} | endings
-    outputs = {key: job.path(ending) for key, ending in endings.items()}
+    outputs: dict[str, Path] = {}
+    for ending in makers:
+        kind = ending.partition(".")[0]
+        outputs[ending if kind in outputs else kind] = job.path(ending)  # a sidecar comes second
+    outputs |= {kind: job.path(ending) for kind, ending in endings.items()}
     about = record(segmentation, _inputs(job), outputs, time.perf_counter() - started)
     if job.outputs.html:
         files[outputs["html"].name] = page(segmentation, about).encode(errors="replace")
-    return result.write(about | {"job": job.token}, files)
+    return result.write(about | {"methods": str(methods([about])), "job": job.token}, files)
 
 
 def _inputs(job: Job) -> dict[str, Any]:

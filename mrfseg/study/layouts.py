@@ -44,6 +44,8 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
                 index + 1 < len(segmentation.classes) or summary.name != LESION
             ):  # a lesion has no fractions
                 makers[f"pve_{index}.nii.gz"] = partial(fractions, segmentation, summary)
+            if summary.name == "WM":
+                makers["wmseg.nii.gz"] = partial(_mask_of, segmentation, summary)  # for epi_reg
             if f"posterior_{summary.name}" in names:
                 names[f"posterior_{summary.name}"] = f"prob_{index}"
     makers |= {f"{ending}.nii.gz": map_maker(segmentation, name) for name, ending in names.items()}
@@ -53,8 +55,8 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
         makers |= {
             "structures.nii.gz": partial(encode, anatomy.labels, labels=True),
             "intracranial.nii.gz": partial(encode, anatomy.intracranial, labels=True),
-            "volumes.tsv": tsv(volume_rows(segmentation)).encode,
         }
+    makers |= volume_table(segmentation)
     if outputs.write_colours:
         makers |= {
             f"{kind}{ending}": colour_table(table, viewer).encode
@@ -62,6 +64,12 @@ def standard(segmentation: Segmentation, outputs: Outputs) -> Makers:
             for viewer, ending in _COLOUR_TABLES.items()
         }
     return makers
+
+
+def volume_table(segmentation: Segmentation) -> Makers:
+    """Return the table of volumes, if it would have more than the classes."""
+    wanted = segmentation.anatomy or segmentation.parcels
+    return {"volumes.tsv": tsv(volume_rows(segmentation)).encode} if wanted else {}
 
 
 def requested(segmentation: Segmentation, outputs: Outputs) -> list[str]:
@@ -83,6 +91,11 @@ def fractions(segmentation: Segmentation, summary: ClassSummary) -> bytes:
     if soft := maps.get(f"pve_{summary.name}") or maps.get(f"posterior_{summary.name}"):
         return encode(soft())
     return encode(labels.holding((labels.data == summary.label).astype(np.float32)))
+
+
+def _mask_of(segmentation: Segmentation, summary: ClassSummary) -> bytes:
+    labels = segmentation.labels
+    return encode(labels.holding(labels.data == summary.label), labels=True)
 
 
 def map_maker(segmentation: Segmentation, name: str) -> Callable[[], bytes]:

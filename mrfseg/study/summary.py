@@ -3,6 +3,7 @@
 Resumed runs and the tasks of a job array share that folder, so no one process knows every result.
 """
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,7 +11,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from mrfseg.errors import InputError
-from mrfseg.report.group import Standing, group_page, summary_rows
+from mrfseg.report.group import Standing, tabulate
+from mrfseg.report.methods import methods
+from mrfseg.report.review import group_page
 from mrfseg.report.text import tsv
 from mrfseg.settings.run import Running
 from mrfseg.study.format1 import adopt_shared
@@ -20,7 +23,7 @@ from mrfseg.study.store import Entry
 
 Place = tuple[Path, str]  # a result's folder and stem
 
-TABLE, PAGE = "summary.tsv", "summary.html"
+TABLE, SIDECAR, METHODS, PAGE = "summary.tsv", "summary.json", "summary_methods.md", "summary.html"
 
 
 def study_folder(jobs: Sequence[Job]) -> Path:
@@ -48,7 +51,7 @@ def check_summary(folder: Path, html: bool, running: Running) -> None:
     """Refuse to go on if the summary would replace a file of the user's."""
     for name in (TABLE, PAGE):
         adopt_shared(Entry(folder, name))
-    for name in (TABLE, PAGE)[: 1 + html]:
+    for name in (TABLE, SIDECAR, METHODS, *[PAGE] * html):
         Entry(folder, name).check([name], running.overwrite)
 
 
@@ -67,17 +70,19 @@ def summarise(
         known = {place: _standing(*place, failures.get(place), folder) for place in places}
         known = {p: each for p, each in known.items() if p in expected or each.status != "missing"}
         stems = Counter(stem for _, stem in known)
-        rows = summary_rows(
+        summary = tabulate(
             each._replace(subject=os.path.relpath(place / stem, folder))
             if stems[stem] > 1
             else each
             for (place, stem), each in known.items()
         )
-        if html:
-            Entry(folder, PAGE).share(group_page(rows).encode(errors="replace"), running.overwrite)
-        else:
+        used = methods(each.record for _, each in sorted(known.items()) if each.record)
+        files = {PAGE: group_page(summary, used)} if html else {}
+        files |= {METHODS: str(used), SIDECAR: f"{json.dumps(summary.sidecar, indent=2)}\n"}
+        if not html:
             Entry(folder, PAGE).withdraw()
-        Entry(folder, TABLE).share(tsv(rows).encode(errors="replace"), running.overwrite)
+        for name, text in (files | {TABLE: tsv(summary.rows)}).items():
+            Entry(folder, name).share(text.encode(errors="replace"), running.overwrite)
     return folder / TABLE
 
 

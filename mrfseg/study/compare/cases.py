@@ -1,4 +1,4 @@
-"""Finding BrainWeb and IBSR scans and their truths. Files pair by name, wherever they lie."""
+"""Finding BrainWeb, IBSR and MICCAI scans and their truths. Files pair by name, anywhere."""
 
 import os
 import re
@@ -36,6 +36,7 @@ class _Layout(NamedTuple):
     mask: str | None = None
 
 
+COLLECTIONS = "BrainWeb, IBSR or MICCAI 2012"
 _BRAINWEB = r"(?P<contrast>t1|t2|pd)_[a-z]+_(?P<id>normal|msles\d)_\dmm_pn\d+_rf\d+"
 _IBSR_TRUTHS = ("{id}_segTRI_ana", "{id}_segTRI_fill_ana")
 _LAYOUTS = (
@@ -44,11 +45,12 @@ _LAYOUTS = (
     _Layout(r"(?P<id>ibsr_\d+)_ana_strip", _IBSR_TRUTHS),
     _Layout(r"(?P<id>ibsr_\d+)_ana", _IBSR_TRUTHS, mask="{id}_ana_brainmask"),
     _Layout(r"(?P<id>ibsr_\d+)", ("{id}_seg",)),
+    _Layout(r"(?P<id>1\d{3})(_3)?", ("{id}_seg", "{id}_3_seg")),  # MICCAI 2012
 )
 _UNUSED = {  # why a file that is neither a scan nor a chosen truth is left out
-    r"ibsr_\d+_seg_ana": "labels structures, not tissues",
+    r"ibsr_\d+_seg_ana|1\d{3}(_3)?_(expert|glm)": "labels structures, not tissues",
     r"ibsr_\d+_ana_brainmask": "a mask that no case needs",
-    r"ibsr_\d+_seg.*|.*_crisp(_v)?": "a truth that no scan needs",
+    r"ibsr_\d+_seg.*|1\d{3}(_3)?_seg|.*_crisp(_v)?": "a truth that no scan needs",
 }
 _VERSION_1 = "IBSR version 1 (headerless slices); convert it to NIfTI, or download version 2"
 
@@ -146,6 +148,6 @@ def _left_over(paths: list[Path]) -> list[Skipped]:
         else:
             unknown[path.parent] += 1
     return skipped + [
-        Skipped(folder, f"{count} image{'s' * (count > 1)} not named as in BrainWeb or IBSR")
+        Skipped(folder, f"{count} image{'s' * (count > 1)} not named as in {COLLECTIONS}")
         for folder, count in unknown.items()
     ]

@@ -1,6 +1,6 @@
 """Loading one case, and trying several settings on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -35,6 +35,15 @@ class Run:
     dice: dict[str, float]
     seconds: float
     error_map: str | None  # a picture as a data URL, for a variant's first seed
+
+
+def by_model(runs: Iterable[Run]) -> dict[str, dict[str, list[Run]]]:
+    """Return runs by their model, and by the rest of their variant's name."""
+    models: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        name = run.variant.removeprefix(f"{run.model} ")
+        models.setdefault(run.model, {}).setdefault(name, []).append(run)
+    return models
 
 
 def run_case(subject: Subject, variants: Mapping[str, Settings], repeats: int = 1) -> list[Run]:

@@ -9,11 +9,12 @@ import numpy as np
 
 from mrfseg.anatomy.labels import TISSUES, LabelTable
 from mrfseg.report.charts import Chart, spanning
-from mrfseg.report.terminal import print_line, print_table
+from mrfseg.report.terminal import print_columns, print_line, print_table
 from mrfseg.report.text import render
 from mrfseg.settings.method import Settings
 from mrfseg.study.compare.cases import Skipped
-from mrfseg.study.compare.runs import Run
+from mrfseg.study.compare.overall import overall
+from mrfseg.study.compare.runs import Run, by_model
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -74,11 +75,7 @@ def rows(results: Sequence[Compared]) -> list[dict[str, Any]]:
 
 def tables(runs: Sequence[Run]) -> list[Table]:
     """Return a table for each model, since only the energies of one model can be compared."""
-    models: dict[str, dict[str, list[Run]]] = {}
-    for run in runs:
-        name = run.variant.removeprefix(f"{run.model} ")
-        models.setdefault(run.model, {}).setdefault(name, []).append(run)
-    return [_table(model, variants) for model, variants in models.items()]
+    return [_table(model, variants) for model, variants in by_model(runs).items()]
 
 
 def print_result(result: Compared, console: "Console") -> None:
@@ -92,6 +89,13 @@ def print_result(result: Compared, console: "Console") -> None:
         ]
         print_table([table.title, *table.columns], lines, console)
     console.print()
+
+
+def print_overall(results: Sequence[Compared], console: "Console") -> None:
+    """Print the means over the cases, and the paired tests."""
+    for title, columns in overall([result.runs for result in results]).items():
+        print_line(console, (title, "bold underline"))
+        print_columns(columns, console)
 
 
 def _table(model: str, variants: dict[str, list[Run]]) -> Table:
@@ -142,6 +146,7 @@ def comparison_page(
     return render(
         "compare.html",
         overview=overview,
+        overall=overall([result.runs for result in results]),
         cases=[(result, [(t, _chart(t, swatches)) for t in found]) for result, found in cases],
         swatches=swatches,
         skipped=skipped,
