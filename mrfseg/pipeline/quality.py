@@ -25,9 +25,10 @@ BEYOND = 30.0  # millimetres around the scan, where it may expect brain too
 AIR = 1.4  # times the brain's ellipsoid, beyond which the upper half of a human head has only air
 RAYLEIGH = 2.08  # the 95th percentile of pure noise in the air, over its median
 
-LEAST_SNR, LEAST_CNR, LEAST_FIT = 9.0, 1.4, 0.22
+LEAST_SNR, LEAST_CNR, LEAST_FIT = 9.0, 1.35, 0.22
 # Noise makes a scan rough. A smoother one has no such excuse, and is held to higher limits.
 SMOOTH_MM, SMOOTH_SNR, SMOOTH_CNR = 3.4, 15.0, 1.7
+CLEAR_CNR = 3.0  # which no blurred scan reaches, but a sharp one with large voxels may
 MOST_FWHM_MM, MOST_GHOSTING, MOST_BIAS, MOST_MISSING, MOST_ASYMMETRY = 6.0, 0.035, 4.5, 0.01, 0.05
 # A structure of at least this share of the brain has at least that share of its expected volume.
 LEAST_SIZES = ((0.015, 0.5), (0.002, 0.25))
@@ -210,13 +211,14 @@ def _spoilt(quality: Quality, to_adult: float, bright_white: bool) -> Iterator[F
     snr, cnr = (quality.snr if bright_white else None) or np.inf, quality.cnr or np.inf
     width = (quality.fwhm_mm or 0) * to_adult
     figures = f"CNR {cnr:.2f}" + f", SNR {snr:.1f}" * bool(np.isfinite(snr))
-    if width > MOST_FWHM_MM or (width > SMOOTH_MM and (snr < SMOOTH_SNR or cnr < SMOOTH_CNR)):
+    smooth = width > SMOOTH_MM and (snr < SMOOTH_SNR or cnr < SMOOTH_CNR)
+    if smooth or (width > MOST_FWHM_MM and cnr < CLEAR_CNR):
         yield Flag(
             "blurred",
             f"Detail is lost (FWHM {quality.fwhm_mm:.1f} mm, {figures}), as with motion, smoothing "
             "or thick slices. That moves the borders of GM.",
         )
-    elif snr < LEAST_SNR or cnr < LEAST_CNR:
+    if snr < LEAST_SNR or cnr < LEAST_CNR:
         yield Flag("noisy", f"Noise, artefacts or weak contrast hide GM from WM ({figures}).")
     if quality.ghosting and quality.ghosting > MOST_GHOSTING:
         yield Flag(

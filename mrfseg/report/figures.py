@@ -51,7 +51,7 @@ def structure_rows(record: Record) -> dict[str, dict[str, dict[str, Any]]]:
         name, side = entry["name"], "Whole"
         if found := _SIDE.search(name):
             name, side = _SIDE.sub(" ", name, 1).strip(), "Left" if found[1] else "Right"
-        if side in pairs.get(name, {}):  # as with "L a" beside "a left"
+        if not name or side in pairs.get(name, {}):  # as with "L a" beside "a left"
             name, side = entry["name"], "Whole"
         pairs.setdefault(name, {})[side] = entry
     return pairs

@@ -18,11 +18,18 @@ from mrfseg.image.writing import encode
 
 PROGRAM = [sys.executable, "-m", "mrfseg"]
 SHAPE = (36, 42, 36)
+SUMMARY = {"summary.tsv", "summary.json", "summary.html", "summary_methods.md"}
+PLAIN = ["--atlas", "none"]  # quicker, for what does not concern anatomy
 
 
 @cache
 def phantom(seed=0, contrast="t1"):
     return make_phantom(SHAPE, seed=seed, contrast=contrast)
+
+
+@cache
+def head(scalp=True, contrast="t1"):
+    return make_phantom((48, 56, 48), seed=1, scalp=scalp, contrast=contrast)
 
 
 def save(path, volume):

@@ -39,9 +39,10 @@ def test_shell_completion(typed, offered):
     assert CliRunner().invoke(main, env=environment).stdout.split() == [offered]
 
 
-def test_phantom_writes_four_files_once(tmp_path):
+def test_phantom_writes_five_files_once(tmp_path):
     mrfseg("phantom", "--shape", "36,42,36", "--seed", 1, "-o", tmp_path)
-    assert names(tmp_path) == {f"phantom{end}.nii.gz" for end in ("", "_truth", "_rois", "_mask")}
+    ends = ("", "_truth", "_structures", "_rois", "_mask")
+    assert names(tmp_path) == {f"phantom{end}.nii.gz" for end in ends}
     assert np.array_equal(voxels(tmp_path / "phantom.nii.gz"), phantom(1).image.data)
     before = snapshot(tmp_path)
     assert "--overwrite" in mrfseg("phantom", "--shape", "20,20", "-o", tmp_path, status=1).stderr

@@ -26,6 +26,7 @@ def test_every_declared_option_is_on_the_command_line():
         *declared,
         "images",
         "config",
+        "as_json",
     }
 
 

@@ -49,7 +49,9 @@ def test_help_imports_neither_numpy_nor_numba():
 @pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
 @pytest.mark.parametrize("pinned", [True, False])
 def test_a_job_limited_to_one_core_has_one_thread(pinned, tmp_path):
-    sitk.WriteImage(sitk.GetImageFromArray(phantom().image.data.T), tmp_path / "t1.nrrd")
+    image = sitk.GetImageFromArray(phantom().image.data[::-1, ::-1].T)
+    image.SetSpacing(phantom().image.spacing)
+    sitk.WriteImage(image, tmp_path / "t1.nrrd")
     script = f"""
 import atexit, os, sys
 if {pinned}:

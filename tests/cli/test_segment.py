@@ -11,9 +11,10 @@ from mrfseg.image.reading import read
 from mrfseg.pipeline import stages
 from mrfseg.pipeline.conform import Subject
 from mrfseg.settings.method import Settings
-from tests.cli.support import mrfseg, names, phantom, record, save, scan, snapshot, voxels
+from tests.cli.support import PLAIN, mrfseg, names, phantom, record, save, scan, snapshot, voxels
 
 PAGES = {"t1_report.json", "t1_report.html", "t1_thumbnail.png"}
+ANATOMY = {"t1_structures.nii.gz", "t1_intracranial.nii.gz", "t1_volumes.tsv"}
 FRACTIONS = {f"t1_pve_{name}.nii.gz" for name in ("CSF", "GM", "WM")}
 
 
@@ -36,7 +37,7 @@ def test_a_default_run_writes_what_the_pipeline_finds(t1, out, tmp_path):
     truth = save(tmp_path / "t1_truth.nii.gz", phantom().truth)
     result = mrfseg("segment", t1, "--truth", "{dir}/{stem}_truth.nii.gz", "-o", out)
 
-    assert names(out) == {"t1_labels.nii.gz", *PAGES, *FRACTIONS}
+    assert names(out) == {"t1_labels.nii.gz", *PAGES, *FRACTIONS, *ANATOMY}
     labels, report = voxels(out / "t1_labels.nii.gz"), record(out / "t1_report.json")
     expected = stages.segment(Subject(read(t1)), Settings())
     assert labels.dtype == np.uint8
@@ -66,9 +67,11 @@ def test_named_rois_in_any_order_are_the_same_request(t1, out, tmp_path):
 
 
 def test_fast_layout_has_the_same_volumes_under_fasts_names(t1, out, tmp_path):
-    asked = ["--write-bias", "--write-corrected", "--no-html"]
+    asked = ["--write-bias", "--write-corrected", "--no-html", *PLAIN]
     mrfseg("segment", t1, *asked, "-o", tmp_path / "plain")
     mrfseg("segment", t1, *asked, "--layout", "fast", "-o", out)
+    assert np.array_equal(voxels(out / "t1_wmseg.nii.gz"), voxels(out / "t1_seg.nii.gz") == 3)
+    (out / "t1_wmseg.nii.gz").unlink()
     ours = snapshot(tmp_path / "plain")
     theirs = {"seg": "labels", "pveseg": "labels", "restore": "corrected", "bias": "bias"}
     theirs |= {"pve_0": "pve_CSF", "pve_1": "pve_GM", "pve_2": "pve_WM"}
@@ -119,7 +122,7 @@ def test_a_picture_gives_a_png_of_labels(out, tmp_path):
 def test_only_known_extensions_are_stripped(name, stem, out, tmp_path):
     image = scan(tmp_path / name)
     save(image.parent / f"{stem}_mask.nii.gz", phantom().mask)
-    mrfseg("segment", image, "--mask", "{dir}/{stem}_mask.nii.gz", "-o", out)
+    mrfseg("segment", image, *PLAIN, "--mask", "{dir}/{stem}_mask.nii.gz", "-o", out)
     assert f"{stem}_labels.nii.gz" in names(out)
     assert "<script>é" not in (out / f"{stem}_report.html").read_text("utf-8")
 
@@ -280,4 +283,5 @@ def test_a_quiet_run_still_tells_of_flags(count, t1, out, tmp_path):
         tmp_path / "mask.nii.gz", phantom().mask.holding(np.ones(phantom().mask.grid, "u1"))
     )
     images = [t1, scan(tmp_path / "other.nii.gz")][:count]
-    assert "t1: loose-mask: " in mrfseg("segment", *images, "--mask", mask, "-qo", out).stderr
+    said = mrfseg("segment", *images, *PLAIN, "--mask", mask, "-qo", out).stderr
+    assert "t1: loose-mask: " in said

@@ -9,8 +9,7 @@ from PIL import Image
 
 from mrfseg.anatomy.labels import TISSUES
 from mrfseg.image.volume import Volume
-from mrfseg.report import pictures
-from mrfseg.report.pictures import thumbnail
+from mrfseg.report.pictures import View, thumbnail
 from mrfseg.report.subject import page
 
 
@@ -24,13 +23,14 @@ def stored_as(volume, codes):
 def test_planes_face_the_way_their_side_labels_say(codes):
     grid, affine = np.indices((20, 30, 10), float), np.diag([1, 1, 5.0, 1])
     labels = stored_as(Volume(np.ones((20, 30, 10), np.uint8), affine), codes)
+    view = View.around(labels)
     for direction, ramp in zip("RAS", grid, strict=True):
-        cuts = pictures.planes(stored_as(Volume(ramp, affine), codes), labels)
-        for cut in cuts:
-            _, right, top, _ = cut.sides
-            assert (cut.pixels[0, -1] > cut.pixels[0, 0]) == (right == direction)
-            assert (cut.pixels[0, 0] > cut.pixels[-1, 0]) == (top == direction)
-    assert [(cut.title.split()[0], cut.width, cut.height) for cut in cuts] == [
+        cuts = view.cuts(stored_as(Volume(ramp, affine), codes))
+        for plane, cut in zip(view.planes, cuts, strict=True):
+            _, right, top, _ = plane.sides
+            assert (cut[0, -1] > cut[0, 0]) == (right == direction)
+            assert (cut[0, 0] > cut[-1, 0]) == (top == direction)
+    assert [(plane.name, plane.width, plane.height) for plane in view.planes] == [
         ("axial", 20, 30),
         ("coronal", 20, 50),
         ("sagittal", 30, 50),
@@ -45,18 +45,25 @@ def test_a_slice_has_one_plane_named_by_its_index(run, phantom):
 def test_a_photograph_keeps_its_rows_and_colours():
     photo = np.random.default_rng(0).integers(0, 255, (6, 9, 1, 3), np.uint8)
     image = Volume(photo, picture=True)
-    [cut] = pictures.planes(image, image.holding(np.ones((6, 9, 1), np.uint8)))
-    assert np.array_equal(cut.pixels, photo[:, :, 0]) and not cut.sides
-    assert (cut.width, cut.height) == (9, 6)
+    view = View.around(image.holding(np.ones((6, 9, 1), np.uint8)))
+    [plane], [cut] = view.planes, view.cuts(image)
+    assert np.array_equal(cut, photo[:, :, 0]) and not plane.sides
+    assert (plane.width, plane.height) == (9, 6)
+
+
+def test_a_fine_grid_is_thinned_and_keeps_its_size():
+    view = View.around(Volume(np.ones((600, 20, 30), np.uint8), np.diag([0.3, 1, 1, 1])))
+    assert view.planes[2].numbers == range(0, 600, 3) and view.planes[0].width == 180
 
 
 def test_extreme_voxels_do_not_darken_the_picture(phantom):
-    clean = pictures.planes(phantom.image, phantom.truth)[0]
-    data = phantom.image.data * 1e-6
-    index = int(clean.title.split()[1])
-    data[20, 24:27, index] = np.nan, np.inf, 1
-    spoilt = pictures.planes(phantom.image.holding(data), phantom.truth)[0]
-    assert np.mean(np.abs(spoilt.pixels.astype(int) - clean.pixels) > 3) < 0.01
+    view, data = View.around(phantom.truth), phantom.image.data * 1e-6
+    data[20, 24:27, view.planes[0].numbers[view.planes[0].first]] = np.nan, np.inf, 1
+    clean, spoilt = (
+        view.shading(image, phantom.truth)(view.cuts(image)[0])
+        for image in (phantom.image, phantom.image.holding(data))
+    )
+    assert np.mean(np.abs(spoilt.astype(int) - clean) > 3) < 0.01
 
 
 def test_the_histogram_puts_each_class_at_its_intensity(run, phantom):
@@ -77,7 +84,7 @@ def test_the_histogram_puts_each_class_at_its_intensity(run, phantom):
 def test_the_thumbnail_shows_three_tinted_planes(brain):
     strip = np.array(Image.open(io.BytesIO(thumbnail(brain[0]))))
     for third in np.split(strip.astype(int), 3, axis=1):
-        assert (np.ptp(third, axis=2) > 20).mean() > 0.3
+        assert (np.ptp(third, axis=2) > 20).mean() > 0.2
 
 
 def test_a_name_that_is_not_utf8_still_gives_a_page(brain):

@@ -10,7 +10,11 @@ from rich.console import Console
 
 from mrfseg.anatomy.labels import TISSUES, LabelTable
 from mrfseg.errors import Flag
+from mrfseg.image.volume import Volume
+from mrfseg.pipeline.structures import Lesions
+from mrfseg.report.figures import structure_rows
 from mrfseg.report.records import record as make_record
+from mrfseg.report.records import volume_rows
 from mrfseg.report.terminal import print_scores, print_summary
 from mrfseg.report.text import colour_table, tsv
 
@@ -65,6 +69,51 @@ def test_the_terminal_reads_no_markup_and_passes_no_escapes(brain):
     classes = [replace(result.classes[0], name="[/b]:smile:"), *result.classes[1:]]
     text = printed(replace(result, classes=classes, flags=[Flag("odd", "[red]x\x1b[2J")]))
     assert "[/b]:smile:" in text and "odd: [red]x" in text and "\x1b" not in text
+
+
+def test_the_terminal_stays_readable_with_three_channels_and_all_structures(head):
+    wide = {"mean": [1234567.0, 0.0001234, 812.5], "std": [123456.0, 1.234e-5, 77.7]}
+    result = replace(head[0], classes=[replace(each, **wide) for each in head[0].classes])
+    result = replace(result, anatomy=replace(result.anatomy, lesions=Lesions(4.25, 3)))
+    lines = printed(result).splitlines()
+    assert len(lines) < 50 and max(map(len, lines)) <= 80
+    assert [
+        "GM",
+        "1,234,567",
+        "±",
+        "123,456",
+        "0.0001234",
+        "±",
+        "1.234e-05",
+        "812.5",
+        "±",
+        "77.7",
+    ] in map(str.split, lines)
+    sizes = {each.label: each.volume_ml for each in result.anatomy.structures}
+    [row] = (line.split() for line in lines if "Hippocampus" in line)
+    expected = sizes[17], sizes[53], sizes[17] + sizes[53]
+    assert list(map(float, row[1:])) == pytest.approx(expected, rel=0.005)
+    assert ["Lesions", "4.25", "mL", "3", "lesions"] in map(str.split, lines)
+
+
+def test_sides_are_paired_in_any_usual_spelling():
+    names = ["ctx-lh-insula", "ctx-rh-insula", "Pole_R", "Pole_L", "Left Lens", "Brightness", "L"]
+    rows = structure_rows({"structures": [{"name": name} for name in names]})
+    assert {name: list(sides) for name, sides in rows.items()} == {
+        "ctx insula": ["Left", "Right"],
+        "Pole": ["Right", "Left"],
+        "Lens": ["Left"],
+        "Brightness": ["Whole"],
+        "L": ["Whole"],
+    }
+
+
+def test_the_volumes_of_tiny_voxels_are_readable(run, phantom):
+    tiny = Volume(phantom.image.data, np.diag([0.1, 0.1, 0.1, 1]))
+    result, _ = run(tiny)
+    [row] = (line.split() for line in printed(result).splitlines() if line.startswith("2 "))
+    assert float(row[-1]) == pytest.approx(result.classes[1].volume_ml, rel=0.005)
+    assert volume_rows(result)[1]["volume_ml"] == pytest.approx(result.classes[1].volume_ml)
 
 
 def test_scores_are_printed(brain):

@@ -60,6 +60,14 @@ def test_both_ibsr_layouts(tmp_path):
     assert "structures" in skipped["IBSR_01/IBSR_01_seg_ana.nii.gz"]
 
 
+def test_miccai(tmp_path):
+    pairs = {"1000.nii.gz": "1000_seg.nii.gz", "images/1110_3.nii": "labels/1110_3_seg.nii"}
+    others = ["1000_expert.nii.gz", "1001_3.nii", "1001_3_glm.nii"]
+    cases, skipped = found(tmp_path, *pairs, *pairs.values(), *others)
+    assert cases == pairs and "no truth; add 1001_seg" in skipped["1001_3.nii"]
+    assert skipped[others[0]] == skipped[others[2]] == "labels structures, not tissues"
+
+
 def test_ibsr_version_1_needs_converting(tmp_path):
     cases, skipped = found(tmp_path, "seg/1_24.buchar", "seg/1_24.hdr", "1_24/1_24_1.img")
     assert not cases and skipped.keys() == {"seg", "1_24"}
@@ -73,7 +81,7 @@ def test_copies_links_and_strangers_give_no_extra_cases(tmp_path):
     assert cases == {"IBSR_01.nii": "IBSR_01_seg.nii"}
     assert skipped == {
         "IBSR_01.nii.gz": "the same name as IBSR_01.nii",
-        ".": "1 image not named as in BrainWeb or IBSR",
+        ".": "1 image not named as in BrainWeb, IBSR or MICCAI 2012",
     }
 
 

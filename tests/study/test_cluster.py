@@ -7,7 +7,7 @@ import dask
 import distributed
 import pytest
 
-from tests.cli.support import launch, mrfseg, names, snapshot, summary, until
+from tests.cli.support import PLAIN, SUMMARY, launch, mrfseg, names, snapshot, summary, until
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
@@ -40,7 +40,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(study, cluster, tmp_
     address, workers = cluster
     monkeypatch.chdir(tmp_path)
     out = tmp_path / "out"
-    process = launch("segment", *study.images, "absent.nii", "--scheduler", address, "-qo", "out")
+    process = launch(
+        "segment", *PLAIN, *study.images, "absent.nii", "--scheduler", address, "-qo", "out"
+    )
     until(lambda: any(out.glob("*_report.json")) or process.poll() is not None)
     workers[0].kill()
     assert len(list(out.glob("*_report.json"))) < len(study.images)
@@ -49,7 +51,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_files(study, cluster, tmp_
     assert error.count("\n") == 1, error
     assert process.returncode == 1
     assert "absent.nii" in error
-    assert names(out) == {*study.files, "summary.tsv", "summary.html", "failed"}
+    assert names(out) == {*study.files, *SUMMARY, "failed"}
     assert snapshot(out, "*.nii.gz").items() <= study.files.items()
     assert [row["status"] for row in summary(out).values()] == ["failed"] + ["ok"] * 8
 

@@ -14,6 +14,7 @@ from mrfseg.image.writing import encode
 from mrfseg.pipeline import stages
 from mrfseg.pipeline.conform import Subject
 from mrfseg.settings.compare import PlainSettings
+from mrfseg.study.compare.overall import paired
 from mrfseg.study.compare.runs import run_case
 from mrfseg.study.compare.tables import tables
 
@@ -149,6 +150,24 @@ def test_named_variants_share_a_bound_only_within_a_problem(phantom):
     [table] = tables([short, cut, replace(cut, energy=cut.energy + 0.2)])
     assert table.columns["Energy"][1] == (f"{cut.energy + 0.1:,.1f} ± 0.1", True)
     assert not table.columns["Energy"][0].best
+
+
+def test_it_ends_with_means_and_paired_tests(compare, scans):
+    for number in range(2, 7):
+        other = make_phantom((40, 48, 12), noise=0.09, seed=number)
+        (scans / f"100{number}.nii.gz").write_bytes(encode(other.image))
+        (scans / f"100{number}_seg.nii.gz").write_bytes(encode(other.truth))
+    output, rows = compare(scans, "--solvers", "icm,expansion", "--slice", "axial:6")
+    icm, cut = (np.array([float(row["energy"]) for row in rows[n::2]]) for n in (0, 1))
+    means, tests = output.split("means over 6 cases")[1].split("Wilcoxon")
+    assert f"{icm.mean():,.1f}" in means and (icm > cut).all()
+    [line] = (line.split() for line in tests.splitlines() if line.startswith("icm - expansion"))
+    assert line[3:5] == [f"{(icm - cut).mean():+,.2f}", f"{2 / 2**6:.2g}"]
+
+
+def test_differences_of_rounding_are_ties():
+    energies = np.linspace(1e6, 2e6, 8)
+    assert paired(energies + 1e-4, energies)[1] == 1 and paired(energies + 1, energies)[1] < 0.01
 
 
 def test_a_real_slice(compare, data):

@@ -5,9 +5,7 @@ import time
 
 import psutil
 
-from tests.cli.support import launch, mrfseg, names, scan, snapshot, summary, until
-
-SUMMARY = {"summary.tsv", "summary.html"}
+from tests.cli.support import PLAIN, SUMMARY, launch, mrfseg, names, scan, snapshot, summary, until
 
 
 def volumes(files):
@@ -24,7 +22,7 @@ def gone(process):
 def test_a_bad_scan_costs_only_itself_until_it_is_mended(study, tmp_path):
     bad, out = tmp_path / "=1+1<script>.nii.gz", tmp_path / "out"
     bad.write_bytes(b"no image")
-    command = ["segment", study.images[0], bad, *study.images[1:3], "--jobs", 2, "-o", out]
+    command = ["segment", *PLAIN, study.images[0], bad, *study.images[1:3], "--jobs", 2, "-o", out]
 
     [error] = mrfseg(*command, "--quiet", status=1).output.splitlines()
     assert str(bad) in error
@@ -43,7 +41,7 @@ def test_a_bad_scan_costs_only_itself_until_it_is_mended(study, tmp_path):
 
 
 def test_a_repeated_command_spoils_neither_results_nor_summary(study, tmp_path):
-    command = ["segment", *study.images[:2], "--quiet", "-o", tmp_path]
+    command = ["segment", *PLAIN, *study.images[:2], "--quiet", "-o", tmp_path]
     assert mrfseg(*command).output == ""
     before = snapshot(tmp_path)
     assert mrfseg(*command, status=1).stderr.count("--overwrite") == 2
@@ -51,14 +49,14 @@ def test_a_repeated_command_spoils_neither_results_nor_summary(study, tmp_path):
 
 
 def test_array_tasks_share_a_folder_and_a_summary(study, tmp_path):
-    tasks = [launch("segment", *study.images[n::2], "-q", "-o", tmp_path) for n in range(2)]
+    tasks = [launch("segment", *PLAIN, *study.images[n::2], "-q", "-o", tmp_path) for n in range(2)]
     assert [task.communicate() for task in tasks] == [("", "")] * 2
     assert names(tmp_path) == {*study.files, *SUMMARY}
     assert list(summary(tmp_path)) == [f"s{n}" for n in range(8)]
 
 
 def test_killed_and_resumed_it_ends_as_if_undisturbed(study, tmp_path):
-    command = ["segment", *study.images, "--jobs", 2, "--resume", "-o", tmp_path]
+    command = ["segment", *PLAIN, *study.images, "--jobs", 2, "--resume", "-o", tmp_path]
     moments = random.Random(0)
     for _ in range(3):
         before = names(tmp_path)
@@ -89,7 +87,7 @@ def test_workers_do_not_outlive_a_killed_parent(tmp_path):
 
 
 def test_ctrl_c_leaves_whole_results_only(study, tmp_path):
-    process = launch("segment", *study.images, "-q", "-o", tmp_path)
+    process = launch("segment", *PLAIN, *study.images, "-q", "-o", tmp_path)
     until(lambda: names(tmp_path))
     os.killpg(process.pid, signal.SIGINT)
     assert process.wait() == 130

@@ -26,7 +26,7 @@ def segment(*words):
     return ["segment", *words, *QUICK, "-o", "out"]
 
 
-QUICK = ["--no-denoise"]
+QUICK = ["--no-denoise", "--atlas", "none"]
 
 
 def edit_labels(path):
@@ -44,6 +44,8 @@ def edit_labels(path):
         ("a_bias.nii.gz", ["--write-bias"]),
         ("summary.tsv", ["b.nii.gz"]),
         ("summary.html", ["b.nii.gz"]),
+        ("summary.json", ["b.nii.gz"]),
+        ("summary_methods.md", ["b.nii.gz"]),
     ],
 )
 def test_resume_leaves_another_tools_file(name, words, folder):
@@ -168,6 +170,9 @@ def test_format_1_results_appear_in_a_summary(stored):
     rows, old = summary(stored), record(stored / "a_report.json")
     assert [row["status"] for row in rows.values()] == ["ok", "ok", "failed", "ok"]
     assert old["format"] == 1
+    assert [row["atlas"] for row in rows.values()] == ["none", "none", "", "built-in"]
+    text = (stored / "summary_methods.md").read_text("utf-8")
+    assert "For 2 scans: Images were segmented with mrfseg 0.1.0." in text and "For 1 scan" in text
     assert float(rows["a"]["GM_ml"]) == pytest.approx(old["classes"][1]["volume_ml"], abs=1e-3)
 
 

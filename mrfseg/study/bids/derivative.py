@@ -75,14 +75,14 @@ def layout(segmentation: Segmentation, outputs: Outputs) -> Makers:
     for name in requested(segmentation, outputs):
         ending = f"desc-{name}_{SUFFIXES[segmentation.settings.contrast]}"
         makers[f"{ending}.nii.gz"] = map_maker(segmentation, name)
-        makers[f"{ending}.json"] = _json(SkullStripped=name != "bias").encode
+        makers[f"{ending}.json"] = _sidecar(SkullStripped=name != "bias").encode
     if anatomy := segmentation.anatomy:
         meaning = "The skull's cavity: brain and CSF."
         makers |= {
             "desc-structures_dseg.nii.gz": partial(encode, anatomy.labels, labels=True),
             "desc-structures_dseg.tsv": _lookup(anatomy.table).encode,
             "desc-brain_mask.nii.gz": partial(encode, anatomy.intracranial, labels=True),
-            "desc-brain_mask.json": _json(Type="Brain", Description=meaning).encode,
+            "desc-brain_mask.json": _sidecar(Type="Brain", Description=meaning).encode,
         }
     return makers | volume_table(segmentation)
 
@@ -105,6 +105,8 @@ def describe(dataset: Path, output: Path, overwrite: bool) -> None:
         for x in BIDS
     ]
     files = {"dseg.tsv": tsv(tissues), ".bidsignore": "".join(f"{line}\n" for line in _NOT_BIDS)}
+    files["dseg.json"] = _sidecar(Description="Each voxel's tissue, or its structure.")
+    files["probseg.json"] = _sidecar(Description="Each voxel's fraction of one tissue.")
     if not described:  # authors and a licence may have been added since
         files[DESCRIPTION] = _json(
             Name="Tissue segmentation by mrfseg",
@@ -119,6 +121,10 @@ def describe(dataset: Path, output: Path, overwrite: bool) -> None:
 
 def _lookup(table: LabelTable) -> str:
     return tsv([{"index": x.number, "name": x.name, "color": x.hex} for x in table])
+
+
+def _sidecar(**fields: Any) -> str:
+    return _json(**fields, SpatialReference="orig")
 
 
 def _json(**fields: Any) -> str:

@@ -33,7 +33,8 @@ def place(image: Path, output: Path) -> Place:
 
 
 def _stem(image: Path) -> str:
-    return "_".join(f"{key}-{value}" for key, value in entities(image).items() if key != "desc")
+    *words, _ = image.name.split("_")
+    return "_".join(word for word in words if not word.startswith("desc-"))
 
 
 def adapter(
