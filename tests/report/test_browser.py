@@ -23,7 +23,9 @@ from tests.report.support import NAME
 
 
 def coloured(tab):
-    pixels = np.array(Image.open(io.BytesIO(tab.locator(".stack").first.screenshot())).convert("RGB"))
+    pixels = np.array(
+        Image.open(io.BytesIO(tab.locator(".stack").first.screenshot())).convert("RGB")
+    )
     return (np.ptp(pixels, axis=2) > 40).mean()
 
 

@@ -123,6 +123,5 @@ def test_it_leads_to_reports_whatever_their_names(show, brain, tmp_path):
     with tab.expect_popup() as opened:
         press(tab, "o")
     assert opened.value.locator("h1").inner_text() == "phantom"
-    tab.wait_for_load_state("networkidle")
-    tab.get_by_role("link", name=NAME).first.click()
-    assert tab.locator("h1").inner_text() == "phantom"
+    links = tab.get_by_role("link", name=NAME).evaluate_all("all => all.map(link => link.href)")
+    assert links == [opened.value.url] * 2
