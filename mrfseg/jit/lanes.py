@@ -35,7 +35,7 @@ class Lanes(types.Type):
 
     def unify(self, context: Any, other: Any) -> "Lanes | None":
         """Let a variable start as a number and go on as lanes, as a running sum does."""
-        return _common(self, other)
+        return common(self, other)
 
 
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
@@ -48,7 +48,7 @@ def _element(kind: Any) -> Any:
     return _FLOAT if isinstance(kind, types.Float) else kind if kind in _RANKED else _INT
 
 
-def _common(*kinds: Any, least: Any = _BOOL) -> Lanes | None:
+def common(*kinds: Any, least: Any = _BOOL) -> Lanes | None:
     """Return the lanes that can hold all of `kinds`, or None unless some are lanes."""
     widths = {kind.width for kind in kinds if isinstance(kind, Lanes)}
     if len(widths) != 1 or not all(isinstance(kind, (Lanes, *_SCALARS)) for kind in kinds):
@@ -78,19 +78,19 @@ def _define(
     emit: Callable[..., Any],
     *,
     least: Any = _BOOL,
-    result: Callable[[Lanes], Any] = lambda common: common,
+    result: Callable[[Lanes], Any] = lambda joint: joint,
     arity: int = 2,
 ) -> None:
     """Teach numba `function`; `emit(builder, kind, *values)` gets operands of one kind."""
 
     def returns(*kinds: Any) -> Any:
-        common = _common(*kinds, least=least)
-        return common and result(common)
+        joint = common(*kinds, least=least)
+        return joint and result(joint)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        common = _common(*signature.args, least=least)
+        joint = common(*signature.args, least=least)
         operands = zip(values, signature.args, strict=True)
-        return emit(builder, common, *(context.cast(builder, *each, common) for each in operands))
+        return emit(builder, joint, *(context.cast(builder, *each, joint) for each in operands))
 
     if arity == 1:
         type_callable(function)(lambda _: lambda a: returns(a))
@@ -141,12 +141,12 @@ def _call(builder: Any, name: str, returns: Any, value: Any, **options: Any) -> 
     return builder.call(function, [value], **options)
 
 
-def _whole(common: Lanes) -> Lanes | None:
-    return None if common.dtype in (_FLOAT, _DOUBLE) else common
+def _whole(joint: Lanes) -> Lanes | None:
+    return None if joint.dtype in (_FLOAT, _DOUBLE) else joint
 
 
-def _flags(common: Lanes) -> Lanes:
-    return Lanes(_BOOL, common.width)
+def _flags(joint: Lanes) -> Lanes:
+    return Lanes(_BOOL, joint.width)
 
 
 for _name, _emit, _least in [
@@ -182,6 +182,10 @@ def count(flags: Any) -> Any:
     """Return how many lanes are true; a plain boolean counts as one lane."""
 
 
+def first_true(flags: Any) -> Any:
+    """Return the first lane that is true, or else the number of lanes."""
+
+
 def lowest(values: Any) -> Any:
     """Return the least of the lanes, which hold floats."""
 
@@ -201,6 +205,11 @@ def _count(builder: Any, kind: Lanes, flags: Any) -> Any:
     return _count_bits(builder, bits)
 
 
+def _first_true(builder: Any, kind: Lanes, flags: Any) -> Any:
+    place = builder.cttz(builder.bitcast(flags, ir.IntType(kind.width)), cgutils.false_bit)
+    return builder.zext(place, ir.IntType(64))
+
+
 def _lowest(builder: Any, kind: Lanes, values: Any) -> Any:
     name = f"llvm.vector.reduce.fmin.v{kind.width}f{kind.dtype.bitwidth}"
     return _call(builder, name, kind.vector.element, values, fastmath=("nnan", "nsz"))
@@ -208,7 +217,8 @@ def _lowest(builder: Any, kind: Lanes, values: Any) -> Any:
 
 _define(popcount, lambda builder, _, a: _count_bits(builder, a), least=_INT, arity=1)
 _define(count, _count, result=lambda _: types.int64, arity=1)
-_define(lowest, _lowest, result=lambda common: common.dtype, arity=1)
+_define(first_true, _first_true, result=lambda _: types.int64, arity=1)
+_define(lowest, _lowest, result=lambda joint: joint.dtype, arity=1)
 type_callable(popcount)(lambda _: lambda a: _INT if isinstance(a, types.Integer) else None)
 type_callable(count)(lambda _: lambda a: types.int64 if a == _BOOL else None)
 
@@ -225,7 +235,7 @@ def _count_boolean(context: Any, builder: Any, signature: Any, values: Any) -> A
 
 @type_callable(where)
 def _type_where(context: Any) -> Any:
-    return lambda flags, a, b: _common(flags, a, b) or context.unify_types(a, b)
+    return lambda flags, a, b: common(flags, a, b) or context.unify_types(a, b)
 
 
 @lower_builtin(where, types.Any, types.Any, types.Any)

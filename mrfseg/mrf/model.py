@@ -71,20 +71,3 @@ def _sum(model: Model, labels: Ints, start: int, stop: int) -> tuple[float, floa
         data += model.costs[site, labels[site]]
         terms += prior(model, labels, site)
     return data, terms
-
-
-def cheapest(costs: Floats) -> Ints:
-    """Return each site's label of least data cost."""
-    labels = np.empty(len(costs), np.int32)
-    parallel(partial(_cheapest, costs, labels), spans(len(costs)))
-    return labels
-
-
-@kernel
-def _cheapest(costs: Floats, labels: Ints, start: int, stop: int) -> None:
-    for site in range(start, stop):
-        best, least = 0, costs[site, 0]
-        for label in range(1, costs.shape[1]):
-            best = label if costs[site, label] < least else best
-            least = min(least, costs[site, label])
-        labels[site] = best

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mrfseg._arrays import Doubles, Floats
+from mrfseg._arrays import Doubles, Floats, Ints
 from mrfseg.errors import InputError
 from mrfseg.jit.kernels import inline
 from mrfseg.jit.samples import instance_test
@@ -29,24 +29,25 @@ class Pairwise(NamedTuple):
 
     def prior(self, labels: Any, site: int) -> Any:
         neighbours = self.lattice.neighbours
+        own = labels[site]
         total = 0.0
-        for direction in range(neighbours.shape[1] // 2, neighbours.shape[1]):
-            other = neighbours[site, direction]
+        for direction in _later(neighbours):
+            other = neighbours[np.uint32(site), direction]
             if other >= 0:
-                cost = self.tables[1, labels[site], labels[other]]
-                total += weight(self.weights, site, direction) * np.float64(cost)
+                cost = self.tables[1, own, labels[other]]
+                total += np.float64(weight(self.weights, site, direction)) * cost
         return total
 
 
 class Potts(Pairwise):
-    """A pair costs its weight if its labels differ. Needing no table, this runs on lanes."""
+    """A pair costs its weight if its labels differ. That is quicker than a table."""
 
     def prior(self, labels: Any, site: int) -> Any:
         neighbours = self.lattice.neighbours
         own = labels[site]
         total = 0.0
-        for direction in range(neighbours.shape[1] // 2, neighbours.shape[1]):
-            other = neighbours[site, direction]
+        for direction in _later(neighbours):
+            other = neighbours[np.uint32(site), direction]
             other = other if other >= 0 else site
             total += weight(self.weights, site, direction) * (labels[other] != own)
         return total
@@ -54,6 +55,12 @@ class Potts(Pairwise):
 
 # A pair belongs to its earlier site, so solvers have fewer terms to sum.
 is_pairwise = instance_test(Pairwise)
+
+
+@inline
+def _later(neighbours: Ints) -> range:
+    """Return the directions to later sites. Unsigned indices need no test for being negative."""
+    return range(np.uint64(neighbours.shape[1] // 2), np.uint64(neighbours.shape[1]))
 
 
 @inline

@@ -15,7 +15,8 @@ from mrfseg._arrays import Floats, Ints, Labels
 from mrfseg.errors import InputError, UsageError
 from mrfseg.jit.kernels import Stopwatch
 from mrfseg.jit.threads import limit
-from mrfseg.mrf.model import Model, cheapest, energy, energy_parts, has_label_costs
+from mrfseg.mrf.costs import cheapest
+from mrfseg.mrf.model import Model, energy, energy_parts, has_label_costs
 from mrfseg.mrf.pairwise import Pairwise, checked_costs
 from mrfseg.mrf.solvers.certificate import Dual
 from mrfseg.mrf.solvers.pruning import with_label_costs

@@ -9,7 +9,8 @@ from typing import Self
 import numpy as np
 
 from mrfseg._arrays import Ints
-from mrfseg.mrf.model import cheapest, energy, energy_parts
+from mrfseg.mrf.costs import cheapest
+from mrfseg.mrf.model import energy, energy_parts
 from mrfseg.mrf.pairwise import Pairwise
 from mrfseg.mrf.solvers.messages import Messages
 from mrfseg.mrf.solvers.reduction import reduce

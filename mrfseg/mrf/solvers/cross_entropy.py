@@ -15,23 +15,28 @@ from mrfseg.jit.kernels import inline
 from mrfseg.jit.lanes import count, lowest, where
 from mrfseg.jit.samples import WIDE, Wide, load, spread, store
 from mrfseg.mrf.model import Model, prior
-from mrfseg.mrf.solvers.local import ROUNDING, readers, wake_around
+from mrfseg.mrf.solvers.conditionals import readers, wake_around
+from mrfseg.mrf.solvers.local import ROUNDING
 from mrfseg.mrf.solvers.sweeps import random_bits
 from mrfseg.settings.method import SolverSettings
 
-NOISE = 1 << 13  # random bytes; each site's samples start at a fresh random place among them
+NOISE = (
+    1 << 13
+)  # random bytes below 255; each site's samples start at a fresh random place among them
 MAX_SAMPLE_BYTES = 2 << 30
 
 
 class Sampling(NamedTuple):
-    """The parameters of the method."""
+    """The parameters of the method. The defaults are the paper's."""
 
     groups: int  # N, in groups of WIDE samples
     elite: int  # rho * N
     smoothing: float
     noise: Labels  # (NOISE + WIDE,)
-    rounds: int = 5  # the most levels
-    patience: int = 1  # stop once the level has stayed the same this many times
+    rounds: int = 1000  # the most levels
+    patience: int = 3  # stop once the level has stayed the same this many times
+    shared: int = 0  # in so many first rounds, all sites of a sample share one random draw
+    cautious: bool = False  # a block changes only if a sample beats it
 
 
 class Sites(NamedTuple):
@@ -46,7 +51,8 @@ class Block(NamedTuple):
     """Room for one thread's open block of up to r sites."""
 
     sites: Ints  # (r,)
-    probabilities: Floats  # (r, labels): the sampling distribution v
+    choices: Labels  # (r, choices): the labels that each site may take
+    probabilities: Floats  # (r, choices): the sampling distribution v; the last takes the rest
     old: Ints  # (r,): the labels before
     best: Ints  # (r,): the best sample so far
     owners: Ints  # the sites whose terms read the block
@@ -72,106 +78,72 @@ def new_sampling(
         )
     groups = math.ceil(samples / WIDE)
     elite = math.ceil((settings.iceps_rho or rho) * groups * WIDE)
-    noise = random.permutation(np.arange(NOISE + WIDE).astype(np.uint8))
+    noise = random.permutation((np.arange(NOISE + WIDE) % 255).astype(np.uint8))
     return Sampling(groups, elite, settings.iceps_smoothing or smoothing, noise)
 
 
-def new_block(model: Model, size: int, sampling: Sampling) -> Block:
+def new_block(model: Model, size: int, choices: int, sampling: Sampling) -> Block:
     """Return room for a block of `size` sites."""
     labels = model.costs.shape[1]
     samples = np.zeros((sampling.groups, labels + size, WIDE), np.uint8)
     samples[:, :labels] = np.arange(labels)[:, None]
     sites, old, best = np.empty((3, size), np.int32)
     owners = np.empty(size * (model.lattice.neighbours.shape[1] + 1) + 1, np.int32)
-    probabilities = np.empty((size, labels), np.float32)
+    probabilities = np.empty((size, choices), np.float32)
+    offered = np.tile(np.arange(choices).astype(np.uint8), (size, 1))
     energies = np.empty(sampling.groups * WIDE, np.float32)
     return Block(
-        sites, probabilities, old, best, owners, samples, energies, np.empty_like(energies, "u1")
+        sites,
+        offered,
+        probabilities,
+        old,
+        best,
+        owners,
+        samples,
+        energies,
+        np.empty_like(energies, "u1"),
     )
 
 
 @inline
-def improve(
+def search(
     model: Model, state: Sites, block: Block, size: int, sampling: Sampling, seed: int
 ) -> float:
-    """Change the first `size` sites of `block` if a sample beats them, and return the gain.
+    """Give the first `size` sites of `block` the best of all samples, and return the gain.
 
-    In a round before the search, all sites share their draws. Those samples change many sites
-    together, which independent ones hardly ever do.
+    The distribution moves towards each round's elite, until their level stands still.
     """
     owners = _open(model, state, block, size)
-    before = _round(model, state, block, size, owners, sampling, seed, 0, True)
-    least = _keep_best(block, size, sampling, np.float32(before - 8 * ROUNDING * abs(before)))
-    least = _search(model, state, block, size, owners, sampling, seed, least, np.float32(np.inf))
-    return float(before - least) if _close(model, state, block, size) else 0.0
-
-
-@inline
-def resample(
-    model: Model, state: Sites, block: Block, size: int, sampling: Sampling, seed: int
-) -> float:
-    """Give those sites the outcome of the search, better or worse, and return the gain."""
-    owners = _open(model, state, block, size)
-    before = _round(model, state, block, size, owners, sampling, seed, 0, False)
-    least = _keep_best(block, size, sampling, np.float32(np.inf))
-    level = _elite(block, sampling)
-    _update(block, size, sampling)
-    least = _search(model, state, block, size, owners, sampling, seed, least, level)
-    return float(before - least) if _close(model, state, block, size) else 0.0
-
-
-@inline
-def _search(
-    model: Model,
-    state: Sites,
-    block: Block,
-    size: int,
-    owners: int,
-    sampling: Sampling,
-    seed: int,
-    least: np.float32,
-    level: np.float32,
-) -> np.float32:
-    """Move towards the elite until their level stands still; return the least energy."""
+    before = least = level = np.float32(np.inf)
     stale = 0
-    for turn in range(1, sampling.rounds):
-        _round(model, state, block, size, owners, sampling, seed, turn, False)
+    for turn in range(sampling.rounds):
+        _sample(model, block, size, sampling, random_bits(seed, turn), turn < sampling.shared)
+        if turn == 0:  # the present labels stand in for sample 0, so that both are summed alike
+            block.energies[0] = 0
+            for slot in range(size):
+                block.samples[0, model.costs.shape[1] + slot, 0] = block.old[slot]
+        _add_priors(model, state, block, owners, sampling)
+        if turn == 0:
+            before, block.energies[0] = block.energies[0], np.inf
+            least = np.float32(before - 8 * ROUNDING * abs(before)) if sampling.cautious else least
         least = _keep_best(block, size, sampling, least)
         previous, level = level, _elite(block, sampling)
         stale = 0 if level != previous else stale + 1
         if stale >= sampling.patience:
             break
         _update(block, size, sampling)
-    return least
+    return float(before - least) if _close(model, state, block, size) else 0.0
 
 
 @inline
-def _round(
-    model: Model,
-    state: Sites,
-    block: Block,
-    size: int,
-    owners: int,
-    sampling: Sampling,
-    seed: int,
-    turn: int,
-    shared: bool,
-) -> np.float32:
-    """Draw the samples and sum their energies. Turn 0 returns that of the present labels."""
-    _sample(model, block, size, sampling, random_bits(seed, turn), shared)
-    if turn == 0:  # the present labels are sample 0, so that both are summed alike
-        block.energies[0] = 0
-        for slot in range(size):
-            block.samples[0, model.costs.shape[1] + slot, 0] = block.old[slot]
+def _add_priors(model: Model, state: Sites, block: Block, owners: int, sampling: Sampling) -> None:
+    """Add to each sample's energy the terms that read the block."""
     for group in range(sampling.groups):
         view = Wide(state.labels, block.samples[group])
         total = load(block.energies, group * WIDE, WIDE)
         for owner in range(owners):
             total += prior(model, view, block.owners[owner])
         store(block.energies, group * WIDE, total)
-    present = block.energies[0]
-    block.energies[0] = np.inf if turn == 0 else present  # they are never among the elite
-    return present
 
 
 @inline
@@ -233,15 +205,14 @@ def _sample(
             base = model.costs[site, block.old[slot]]
             draw = random_bits(seed, group * size + (0 if shared else slot))
             chance = load(sampling.noise, draw % NOISE, WIDE)
-            drawn = load(block.samples, 0, WIDE)
-            cost = spread(model.costs[site, 0] - base, WIDE)
+            label = block.choices[slot, 0]
+            drawn = load(block.samples, label * WIDE, WIDE)
+            cost = spread(model.costs[site, label] - base, WIDE)
             below = np.float32(0.5)
-            for label in range(1, first):
-                below += block.probabilities[slot, label - 1] * np.float32(256)
-                if below >= 256:
-                    break
-                above = chance >= np.uint8(below)
-                drawn = where(above, np.uint8(label), drawn)
+            for choice in range(1, block.choices.shape[1]):
+                below += block.probabilities[slot, choice - 1] * np.float32(255)
+                above, label = chance >= np.uint8(below), block.choices[slot, choice]
+                drawn = where(above, label, drawn)
                 cost = where(above, model.costs[site, label] - base, cost)
             store(block.samples[group], (first + slot) * WIDE, drawn)
             total += cost
@@ -272,7 +243,10 @@ def _mark_elite(block: Block, sampling: Sampling, level: np.float32) -> int:
 @inline
 def _keep_best(block: Block, size: int, sampling: Sampling, least: np.float32) -> np.float32:
     """Remember the best sample if its energy is below `least`, and return the lower."""
-    energy, first = _next_level(block, sampling, np.float32(-np.inf)), block.probabilities.shape[1]
+    energy, first = (
+        _next_level(block, sampling, np.float32(-np.inf)),
+        block.samples.shape[1] - len(block.sites),
+    )
     if energy < least:
         sample = 0
         while block.energies[sample] != energy:
@@ -288,7 +262,7 @@ def _update(block: Block, size: int, sampling: Sampling) -> None:
 
     v <- (1 - smoothing) v + smoothing * (the share of the elite that has the label)
     """
-    first = block.probabilities.shape[1]
+    first = block.samples.shape[1] - len(block.sites)
     members = 0
     for group in range(sampling.groups):
         members += count(load(block.elite, group * WIDE, WIDE) != 0)
@@ -297,9 +271,9 @@ def _update(block: Block, size: int, sampling: Sampling) -> None:
         elite = load(block.elite, group * WIDE, WIDE) != 0
         for slot in range(size):
             drawn = load(block.samples[group], (first + slot) * WIDE, WIDE)
-            for label in range(first):
-                votes = np.float32(count(elite & (drawn == np.uint8(label))))
-                block.probabilities[slot, label] = (
-                    kept * block.probabilities[slot, label] + share * votes
+            for choice in range(block.choices.shape[1] - 1):
+                votes = np.float32(count(elite & (drawn == block.choices[slot, choice])))
+                block.probabilities[slot, choice] = (
+                    kept * block.probabilities[slot, choice] + share * votes
                 )
         kept = np.float32(1)

@@ -8,7 +8,7 @@ import numpy as np
 from mrfseg._arrays import Bools, Ints
 from mrfseg.mrf.model import energy
 from mrfseg.mrf.pairwise import Pairwise, clear_margin
-from mrfseg.mrf.solvers.local import Conditionals
+from mrfseg.mrf.solvers.local import icm
 from mrfseg.mrf.solvers.reduction import PairwiseSolver
 from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps
 from mrfseg.settings.method import SolverSettings
@@ -57,7 +57,7 @@ def _without(model: Pairwise, labels: Ints, label: int) -> Ints:
     """Return labels in which the sites of `label` have taken their next best."""
     trial, orphans = labels.copy(), labels == label
     trial[orphans] = model.costs[orphans].argmin(axis=1)
-    Conditionals(model, trial).settle()
+    deque(icm(model, trial), maxlen=0)
     return trial
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from itertools import pairwise
+from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfseg._arrays import Bools, Floats, Ints
+from mrfseg._arrays import Bools, Floats, Ints, Labels
 from mrfseg.jit.kernels import inline
+from mrfseg.jit.lanes import first_true
+from mrfseg.jit.samples import WIDE, load
 from mrfseg.jit.threads import parallel
 from mrfseg.mrf.lattice import Lattice
 
@@ -26,14 +29,41 @@ Sweeps = Iterator[Sweep]
 def over_slabs(work: Callable[[int, int], Any], lattice: Lattice, shift: float = 0.0) -> float:
     """Return the sum of what `work(start, stop)` returns, if anything, over slabs of sites.
 
-    Even slabs run together and then odd ones. Those that run together are more than two
-    neighbour steps apart, so the result is the same for any number of threads. `shift`, from 0
-    to 1, moves the borders between slabs.
+    An odd slab waits for the even ones beside it. Those that run together are more than two
+    neighbour steps apart, even with their `overhang`, so the result is the same for any number of
+    threads. `shift`, from 0 to 1, moves the borders between slabs.
     """
-    sites = len(lattice.neighbours)
-    size = max(4 * lattice.span, 2048, sites // 64)
+    sites, size = len(lattice.neighbours), _slab_size(lattice)
     slabs = list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
-    return sum(filter(None, parallel(work, slabs[::2]) + parallel(work, slabs[1::2])))
+    done = [Event() for _ in slabs]
+
+    def run(slab: int) -> Any:
+        try:
+            for beside in done[slab - 1 : slab + 2 : 2] if slab % 2 else ():
+                beside.wait()
+            return work(*slabs[slab])
+        finally:
+            done[slab].set()
+
+    order = sorted(range(len(slabs)), key=lambda slab: slab % 2)
+    return sum(filter(None, parallel(run, zip(order))))
+
+
+def overhang(lattice: Lattice) -> int:
+    """Return how many sites beyond each end of its slab a task may change."""
+    return _slab_size(lattice) // 2 - lattice.span
+
+
+def _slab_size(lattice: Lattice) -> int:
+    return max(4 * lattice.span, 2048, len(lattice.neighbours) // 64)
+
+
+@inline
+def next_marked(marks: Bools | Labels, site: int, stop: int) -> int:
+    """Return the first site from `site` on whose mark is not zero, or else `stop`."""
+    while site < stop and not marks[site]:
+        site += first_true(load(marks, site, WIDE) > False) if site + WIDE <= stop else 1
+    return site
 
 
 @inline
