@@ -73,7 +73,8 @@ def arcs(model):
 def ours(model):
     move = Move(np.zeros(len(model.costs), np.int32), np.ones(len(model.costs), np.int32))
     with threads.limit(1):
-        return best_move(model, move, np.zeros(2), clear_margin(model))
+        best_move(model, move, np.arange(len(model.costs)), np.zeros(2), clear_margin(model))
+    return move.first
 
 
 def pymaxflow(costs, tails, heads, bonds):

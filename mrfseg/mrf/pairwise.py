@@ -11,6 +11,7 @@ from mrfseg._arrays import Doubles, Floats, Ints
 from mrfseg.errors import InputError
 from mrfseg.jit.kernels import inline
 from mrfseg.jit.samples import instance_test
+from mrfseg.mrf.costs import largest_size
 from mrfseg.mrf.lattice import Lattice
 
 MAX_LABELS = 256
@@ -129,8 +130,9 @@ def _centred(costs: NDArray[Any]) -> tuple[NDArray[Any], float]:
     """
     if costs.ndim < 2 or not costs.size:
         return costs, 0.0
-    largest = np.abs([costs.min(), costs.max()], dtype=float).max()
-    if not np.isfinite(largest) or (costs.dtype == np.float32 and largest < LARGEST):
+    if (costs.dtype == np.float32 and largest_size(costs) < LARGEST) or not np.isfinite(
+        costs
+    ).all():
         return costs, 0.0
     least = costs.min(axis=-1, keepdims=True).astype(float)
     return np.minimum(costs - least, 1e9 * LARGEST), float(least.sum())
@@ -144,6 +146,6 @@ def checked_costs(costs: ArrayLike, lattice: Lattice) -> Floats:
         raise InputError(f"expected a row of costs for each of {sites} sites, not {costs.shape}")
     if not 1 <= costs.shape[-1] <= MAX_LABELS:
         raise InputError(f"expected 1 to {MAX_LABELS} labels, not {costs.shape[-1]}")
-    if not (np.isfinite(costs.min()) and np.isfinite(costs.max())):
+    if not np.isfinite(largest_size(costs)):
         raise InputError("costs must be finite; give a forbidden label a large cost")
     return costs.reshape(sites, -1)

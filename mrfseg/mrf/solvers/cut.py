@@ -14,11 +14,14 @@ from typing import NamedTuple
 import maxflow
 import numpy as np
 
-from mrfseg._arrays import Bools, Doubles, Ints
+from mrfseg._arrays import Bools, Doubles, Indices, Ints
 from mrfseg.jit.kernels import inline, kernel
 from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.pairwise import Pairwise, weight
 from mrfseg.mrf.solvers.sweeps import over_slabs
+
+
+LIST = 1 << 13  # sites enough to be worth a task of their own
 
 
 class Move(NamedTuple):
@@ -28,28 +31,33 @@ class Move(NamedTuple):
     second: Ints
 
 
-def best_move(model: Pairwise, move: Move, refunds: Doubles, clear: float) -> Ints:
-    """Return the best labels that `move` allows, which is used up.
+def best_move(model: Pairwise, move: Move, sites: Indices, refunds: Doubles, clear: float) -> None:
+    """Decide `sites`, which lists the undecided ones in order, so that the energy is least.
 
     `refunds[l]` is gained if every site whose first choice is l takes its second. `clear` is
     the model's `clear_margin`.
     """
-    over_slabs(partial(_decide, model, move, refunds, clear), model.lattice)
-    sites = np.flatnonzero(move.first != move.second).astype(np.int32)
+
+    def decide(start: int, stop: int) -> None:
+        _decide(
+            model, move, sites[slice(*sites.searchsorted([start, stop]))].copy(), refunds, clear
+        )
+
+    over_slabs(decide, model.lattice, most=len(sites) // LIST)
+    sites = np.flatnonzero(move.first != move.second)
     if len(sites):
-        taken = sites[_cut(model, move, sites, refunds)]
-        move.first[taken] = move.second[taken]
-    return move.first
+        chosen = np.where(_cut(model, move, sites, refunds), move.second[sites], move.first[sites])
+        move.first[sites] = move.second[sites] = chosen
 
 
-def _cut(model: Pairwise, move: Move, sites: Ints, refunds: Doubles) -> Bools:
+def _cut(model: Pairwise, move: Move, sites: Indices, refunds: Doubles) -> Bools:
     """Return which of the undecided sites take their second choice."""
     nodes = np.arange(len(sites), dtype=np.int32)
     node_of = np.empty_like(move.first)
     node_of[sites] = nodes
     unaries = np.empty(len(sites))
     describe = partial(_describe, model, move, sites, node_of, unaries)
-    edges = parallel(describe, spans(len(sites), 1 << 14))
+    edges = parallel(describe, spans(len(sites), 2 * LIST))
 
     graph = maxflow.GraphFloat(len(sites) + len(refunds), sum(len(each[2]) for each in edges))
     graph.add_nodes(len(sites) + len(refunds))
@@ -97,14 +105,11 @@ def site_terms(model: Pairwise, move: Move, site: int) -> tuple[np.float32, np.f
 
 
 @kernel
-def _decide(
-    model: Pairwise, move: Move, refunds: Doubles, clear: float, start: int, stop: int
-) -> None:
-    """Decide what can be decided in a slab, until a round decides few."""
+def _decide(model: Pairwise, move: Move, sites: Indices, refunds: Doubles, clear: float) -> None:
+    """Decide what can be decided among `sites`, which is used up, until a round decides few."""
     first, second = move
-    sites = np.empty(stop - start, np.int32)
     left = 0
-    for site in range(start, stop):
+    for site in sites:
         dearer = model.costs[site, second[site]] - model.costs[site, first[site]] >= clear
         second[site] = first[site] if dearer & (refunds[first[site]] <= 0) else second[site]
         sites[left] = site
@@ -124,7 +129,13 @@ def _decide(
 
 @kernel
 def _describe(
-    model: Pairwise, move: Move, sites: Ints, node_of: Ints, unaries: Doubles, start: int, stop: int
+    model: Pairwise,
+    move: Move,
+    sites: Indices,
+    node_of: Ints,
+    unaries: Doubles,
+    start: int,
+    stop: int,
 ) -> tuple[Ints, Ints, Doubles]:
     """Fill in the unary terms of nodes `start` to `stop`, and return their edges to later nodes."""
     directions = model.lattice.neighbours.shape[1]

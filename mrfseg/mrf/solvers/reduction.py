@@ -18,10 +18,13 @@ from numpy.typing import NDArray
 from mrfseg._arrays import Doubles, Floats, Indices, Ints
 from mrfseg.jit.kernels import kernel
 from mrfseg.jit.threads import parallel, spans
+from mrfseg.mrf.costs import cheapest_label, count_within
 from mrfseg.mrf.model import has_label_costs
 from mrfseg.mrf.pairwise import Pairwise, clear_margin, weight
 from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps, over_slabs
 from mrfseg.settings.method import SolverSettings
+
+MANY = 8  # labels, beyond which it pays to look first for a site with only one in reach
 
 PairwiseSolver = Callable[[Pairwise, Ints, SolverSettings], Sweeps]
 
@@ -87,6 +90,10 @@ def _fix_by_data(
 ) -> None:
     """Find each site's cheapest label and its margin; `fixed` gets ~label unless that is clear."""
     for site in range(start, stop):
+        if costs.shape[1] > MANY:
+            fixed[site] = cheapest_label(costs, site)
+            if count_within(costs, site, costs[site, fixed[site]] + clear) == 1:
+                continue
         best, least, second = 0, costs[site, 0], np.float32(np.inf)
         for label in range(1, costs.shape[1]):
             cost = costs[site, label]
@@ -146,8 +153,8 @@ def _gather(
             neighbours[row, direction] = max(~theirs, -1) if other >= 0 else -1
             span = max(span, neighbours[row, direction] - row)
             if other >= 0 and theirs >= 0:
-                side = int(2 * direction >= directions)
+                side = int(2 * direction < directions)  # the neighbour's, to read along a row
+                strength = np.float64(weight(model.weights, site, direction))
                 for label in range(costs.shape[1]):
-                    cost = np.float64(model.tables[side, label, theirs])
-                    costs[row, label] += weight(model.weights, site, direction) * cost
+                    costs[row, label] += strength * model.tables[side, theirs, label]
     return span

@@ -14,6 +14,8 @@ from mrfseg.jit.samples import WIDE, load
 from mrfseg.jit.threads import parallel
 from mrfseg.mrf.lattice import Lattice
 
+SLABS = 64  # more would keep more threads busy, and cost more calls
+
 
 class Sweep(NamedTuple):
     """What one sweep achieved. The labels themselves change in place."""
@@ -26,14 +28,16 @@ class Sweep(NamedTuple):
 Sweeps = Iterator[Sweep]
 
 
-def over_slabs(work: Callable[[int, int], Any], lattice: Lattice, shift: float = 0.0) -> float:
+def over_slabs(
+    work: Callable[[int, int], Any], lattice: Lattice, shift: float = 0.0, most: int = SLABS
+) -> float:
     """Return the sum of what `work(start, stop)` returns, if anything, over slabs of sites.
 
     An odd slab waits for the even ones beside it. Those that run together are more than two
     neighbour steps apart, even with their `overhang`, so the result is the same for any number of
-    threads. `shift`, from 0 to 1, moves the borders between slabs.
+    threads. `shift`, from 0 to 1, moves the borders between slabs; `most` limits their number.
     """
-    sites, size = len(lattice.neighbours), _slab_size(lattice)
+    sites, size = len(lattice.neighbours), _slab_size(lattice, most)
     slabs = list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
     done = [Event() for _ in slabs]
 
@@ -51,11 +55,11 @@ def over_slabs(work: Callable[[int, int], Any], lattice: Lattice, shift: float =
 
 def overhang(lattice: Lattice) -> int:
     """Return how many sites beyond each end of its slab a task may change."""
-    return _slab_size(lattice) // 2 - lattice.span
+    return _slab_size(lattice, SLABS) // 2 - lattice.span
 
 
-def _slab_size(lattice: Lattice) -> int:
-    return max(4 * lattice.span, 2048, len(lattice.neighbours) // 64)
+def _slab_size(lattice: Lattice, most: int) -> int:
+    return max(4 * lattice.span, 2048, len(lattice.neighbours) // max(min(most, SLABS), 1))
 
 
 @inline
