@@ -18,6 +18,7 @@ from mrfseg._arrays import Floats, Ints, Labels
 from mrfseg.jit.kernels import inline
 from mrfseg.mrf.lattice import Lattice
 from mrfseg.mrf.model import Model
+from mrfseg.mrf.pairwise import is_pairwise
 from mrfseg.mrf.solvers.conditionals import some, swings
 from mrfseg.mrf.solvers.cross_entropy import Block
 from mrfseg.mrf.solvers.local import Modes
@@ -36,7 +37,9 @@ class Effort(NamedTuple):
 
 
 # `python -m benchmarks.solvers volumes slices` shows what they buy.
-QUICK, THOROUGH = Effort(1, 0.3, 0.8, 0.15, False, 4), Effort(3, 0.6, 1.2, 0.6, True, 6)
+THOROUGH = Effort(3, 0.6, 1.2, 0.6, True, 6)
+QUICK = Effort(1, 0.3, 0.8, 0.15, False, 4)
+SHORT = Effort(1, 0.2, 0.4, 0.4, False, 4)  # beyond pairs, a search is dear and a rise says less
 FEW = 1 << 15  # doubtful sites, up to which even a volume is searched thoroughly
 JITTER = 0.1  # the range of the noise in each rise: visits differ more, and each is less apt
 LAST = 0.2  # in the first distribution, the chance of a change falls from 1 to this along the block
@@ -71,7 +74,7 @@ def new_doubt(model: Model, modes: Modes, visits: int | None) -> Doubt:
     changes = swings(model, modes.labels, probes)[range(len(probes)), modes.rivals[probes]]
     # Rises say little of a prior that wants neighbours to differ.
     quick = lattice.dimensions == 3 and len(doubtful) > FEW and np.mean(changes < 0) < 0.1
-    effort = QUICK if quick else THOROUGH
+    effort = (QUICK if is_pairwise(model) else SHORT) if quick else THOROUGH
     effort = effort._replace(visits=visits or effort.visits)
 
     total = np.abs(changes).sum()
