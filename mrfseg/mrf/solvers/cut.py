@@ -18,7 +18,7 @@ from mrfseg._arrays import Bools, Doubles, Indices, Ints
 from mrfseg.jit.kernels import inline, kernel
 from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.pairwise import Pairwise, weight
-from mrfseg.mrf.solvers.sweeps import over_slabs
+from mrfseg.mrf.solvers.sweeps import in_turns, slabs
 
 
 LIST = 1 << 13  # sites enough to be worth a task of their own
@@ -43,7 +43,7 @@ def best_move(model: Pairwise, move: Move, sites: Indices, refunds: Doubles, cle
             model, move, sites[slice(*sites.searchsorted([start, stop]))].copy(), refunds, clear
         )
 
-    over_slabs(decide, model.lattice, most=len(sites) // LIST)
+    in_turns(decide, slabs(model.lattice, most=len(sites) // LIST))
     sites = np.flatnonzero(move.first != move.second)
     if len(sites):
         chosen = np.where(_cut(model, move, sites, refunds), move.second[sites], move.first[sites])

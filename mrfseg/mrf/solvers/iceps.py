@@ -17,7 +17,7 @@ from mrfseg.mrf.solvers.conditionals import measured_reach
 from mrfseg.mrf.solvers.cross_entropy import Block, Sampling, Sites, new_block, new_sampling, search
 from mrfseg.mrf.solvers.local import descend, new_modes
 from mrfseg.mrf.solvers.partition import Doubt, Fringe, grow, new_doubt, new_fringe, tiles
-from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps, next_marked, over_slabs, overhang
+from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps, in_turns, next_marked, overhang, slabs
 from mrfseg.settings.method import SolverSettings
 
 GROWN = {2: 4, 3: 3}  # by dimension: a block holds as many sites as a square or cube of this side
@@ -50,7 +50,7 @@ def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
     while doubt.visits.any():
         doubt.searches[:] = 0
         seed, shift = int(random.integers(2**62)), (shift + GOLDEN) % 1
-        gain += over_slabs(partial(search_slab, seed), lattice, shift)
+        gain += in_turns(partial(search_slab, seed), slabs(lattice, shift))
         np.maximum(doubt.visits, np.uint8(doubt.effort.visits) * modes.awake, out=doubt.visits)
         yield Sweep(gain + sum(sweep.gain for sweep in descend(model, modes)))
         gain = 0.0

@@ -12,6 +12,7 @@ from mrfseg._arrays import Doubles, Floats, Ints
 from mrfseg.jit.kernels import inline, kernel
 from mrfseg.jit.lanes import lowest
 from mrfseg.jit.samples import load, spread, store
+from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.model import energy
 from mrfseg.mrf.pairwise import Pairwise, weight
 from mrfseg.mrf.solvers.reduction import on_free_sites
@@ -19,14 +20,15 @@ from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps
 from mrfseg.settings.method import SolverSettings
 
 WIDTH = 4  # labels are handled this many at a time
-WINDOW = 10  # progress is judged over this many iterations
+WINDOW = 6  # the bound's progress is judged over this many iterations
+IDLE = 20  # belief propagation stops after so many without a better labelling
 
 
 @on_free_sites
 def belief_propagation(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps:
     """Max-product belief propagation, until the best labelling has stood for a while."""
     messages, idle = Messages(model, reweighted=False), 0
-    while idle < 2 * WINDOW:
+    while idle < IDLE:
         messages.iterate()
         gain = messages.improve(labels)
         idle = 0 if gain else idle + 1
@@ -46,19 +48,35 @@ class Messages:
         self._tables = np.pad(model.tables, ((0, 0), (0, 0), self._spare), "edge")
         sites, directions = model.lattice.neighbours.shape
         self._values = np.zeros((sites, directions // 2, self._costs.shape[1]), np.float32)
+        self._previous, self._run = np.zeros_like(self._values), 0
 
     def iterate(self) -> float:
         """Send every message both ways. If reweighted, return a lower bound on the energy."""
+        if self.reweighted and self._run:
+            parallel(self._extrapolate, spans(len(self._values), 1 << 12))
         for forwards in (True, False):
             arrays = (self._costs, self._tables, self._values)
             bound = _send(self.model, *arrays, self.reweighted, forwards)
+        self._run = 0 if self.bounds and bound < self.bounds[-1] else self._run + 1
         self.bounds.append(bound)
         return bound
+
+    def _extrapolate(self, start: int, stop: int) -> None:
+        """Carry the messages on the way that they were going, which saves most iterations.
+
+        M += (k - 1) / (k + 2) * (M - the previous M), where k iterations in a run have raised the
+        bound: Nesterov's momentum, with the restarts of O'Donoghue and Candes (2015).
+        """
+        now, before = self._values[start:stop], self._previous[start:stop]
+        step = max(self._run - 1, 0) / (self._run + 2) * (now - before)
+        before[:] = now
+        now += step
 
     def widen(self, costs: Doubles) -> None:
         """Go on in float64, with these costs."""
         self._costs = np.pad(costs, ((0, 0), self._spare), "edge")
         self._tables, self._values = self._tables.astype(float), self._values.astype(float)
+        self._run = 0
 
     def stalled(self, rise: float) -> bool:
         """Return whether the bound has lately risen by no more than `rise`."""

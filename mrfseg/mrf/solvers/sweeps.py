@@ -1,6 +1,6 @@
 """What solvers yield, and how they share a sweep among threads."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from threading import Event
 from typing import Any, NamedTuple
@@ -28,28 +28,36 @@ class Sweep(NamedTuple):
 Sweeps = Iterator[Sweep]
 
 
-def over_slabs(
-    work: Callable[[int, int], Any], lattice: Lattice, shift: float = 0.0, most: int = SLABS
-) -> float:
-    """Return the sum of what `work(start, stop)` returns, if anything, over slabs of sites.
+def over_slabs(work: Callable[[int, int], Any], lattice: Lattice) -> float:
+    """Return the sum of what `work(start, stop)` returns, if anything, over slabs of sites."""
+    return in_turns(work, slabs(lattice))
 
-    An odd slab waits for the even ones beside it. Those that run together are more than two
-    neighbour steps apart, even with their `overhang`, so the result is the same for any number of
-    threads. `shift`, from 0 to 1, moves the borders between slabs; `most` limits their number.
+
+def slabs(lattice: Lattice, shift: float = 0.0, most: int = SLABS) -> list[tuple[int, int]]:
+    """Cut the sites into about `most` slabs, or fewer. `shift`, from 0 to 1, moves the borders.
+
+    Every other slab is more than two neighbour steps apart, even with its `overhang`.
     """
     sites, size = len(lattice.neighbours), _slab_size(lattice, most)
-    slabs = list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
-    done = [Event() for _ in slabs]
+    return list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
+
+
+def in_turns(work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> float:
+    """Return the sum of what `work(*task)` returns, if anything, for a task on each slab.
+
+    An odd one waits for the even ones beside it, so threads change no result.
+    """
+    done = [Event() for _ in tasks]
 
     def run(slab: int) -> Any:
         try:
             for beside in done[slab - 1 : slab + 2 : 2] if slab % 2 else ():
                 beside.wait()
-            return work(*slabs[slab])
+            return work(*tasks[slab])
         finally:
             done[slab].set()
 
-    order = sorted(range(len(slabs)), key=lambda slab: slab % 2)
+    order = sorted(range(len(tasks)), key=lambda slab: slab % 2)
     return sum(filter(None, parallel(run, zip(order))))
 
 
@@ -59,7 +67,7 @@ def overhang(lattice: Lattice) -> int:
 
 
 def _slab_size(lattice: Lattice, most: int) -> int:
-    return max(4 * lattice.span, 2048, len(lattice.neighbours) // max(min(most, SLABS), 1))
+    return max(4 * lattice.span, 2048, len(lattice.neighbours) // max(min(most, SLABS), 1) + 1)
 
 
 @inline
