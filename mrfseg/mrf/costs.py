@@ -17,7 +17,7 @@ def cheapest_label(costs: Floats, site: int) -> int:
         bits = np.int64(np.float32(costs[site, label]).view(np.int32))
         rank = bits if bits >= 0 else -(bits & 0x7FFFFFFF)  # ordered as the costs are
         least = min(least, rank << 8 | label)
-    return least & 0xFF
+    return int(least & 0xFF)
 
 
 @inline
@@ -55,7 +55,7 @@ def _largest(bits: Ints, start: int, stop: int) -> int:
     most = np.int32(0)
     for index in range(start, stop):
         most = max(most, np.int32(bits[np.uint64(index)] & 0x7FFFFFFF))
-    return most
+    return int(most)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfseg._arrays import Bools, Floats, Ints
+from mrfseg._arrays import Bools, Floats, Indices, Ints
 from mrfseg.errors import InputError
 from mrfseg.jit.kernels import kernel
 from mrfseg.jit.threads import parallel, spans
@@ -52,19 +52,30 @@ def grid_lattice(
         raise InputError(f"the mask must be a 2-D or 3-D array, not of shape {mask.shape}")
     if sizes.shape not in ((), (1,), (mask.ndim,)) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise InputError(f"spacing must be one or {mask.ndim} positive sizes, not {spacing!r}")
-    offsets = _offsets(mask.shape, neighbours)
+    index, jumps, offsets = numbering(mask, neighbours)
     steps = np.linalg.norm(offsets * sizes, axis=1)
-
-    index = np.full(np.add(mask.shape, 2), -1, np.int32)
-    inner = index[(slice(1, -1),) * mask.ndim]
     positions = np.flatnonzero(mask).astype(np.int32)
-    inner[mask] = np.arange(len(positions), dtype=np.int32)
-    jumps = offsets @ np.array(index.strides) // index.itemsize
-
     table = np.empty((len(positions), len(offsets)), np.int32)
-    span = max(parallel(partial(_look_up, index.ravel(), jumps, table), spans(index.size, 1 << 18)))
+    span = max(parallel(partial(_look_up, index, jumps, table), spans(len(index), 1 << 18)))
     weights = (steps.min() / steps).astype(np.float32)
     return Lattice(table, weights, offsets, positions, np.array(mask.shape, np.int32), span)
+
+
+class Numbering(NamedTuple):
+    """A lattice without its table: `numbers[i + jumps[d]]` is the neighbour of `numbers[i]`."""
+
+    numbers: Ints  # the flattened mask with a margin: each site's number, and -1 elsewhere
+    jumps: Indices  # (directions,)
+    offsets: Ints  # (directions, axes)
+
+
+def numbering(mask: Bools, neighbours: int | None) -> Numbering:
+    """Number the voxels of a mask in C order."""
+    offsets = _offsets(mask.shape, neighbours)
+    padded = np.pad(mask, offsets.max(axis=0)[:, None])
+    index = np.full(padded.shape, -1, np.int32)
+    index[padded] = np.arange(np.count_nonzero(mask), dtype=np.int32)
+    return Numbering(index.ravel(), offsets @ np.array(index.strides) // index.itemsize, offsets)
 
 
 def _offsets(shape: tuple[int, ...], neighbours: int | None) -> Ints:
@@ -85,7 +96,7 @@ def _step_axes(dimensions: int, neighbours: int) -> int:
 
 
 @kernel
-def _look_up(index: Ints, jumps: Ints, table: Ints, start: int, stop: int) -> int:
+def _look_up(index: Ints, jumps: Indices, table: Ints, start: int, stop: int) -> int:
     """Fill the rows of `table` for the sites in `index[start:stop]`, and return their span."""
     span = 0
     for position in range(start, stop):

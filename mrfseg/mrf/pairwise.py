@@ -73,7 +73,7 @@ def weight(weights: Floats, site: int, direction: int) -> Any:
 def clear_margin(model: Pairwise) -> float:
     """Return a difference in a site's costs that all its neighbours cannot overturn."""
     spread = np.ptp(model.tables.astype(float), axis=1).max()
-    return float(spread * model.weights.sum(axis=1, dtype=float).max())
+    return float(spread * np.einsum("sd->s", model.weights, dtype=float).max())
 
 
 def potts(costs: ArrayLike, lattice: Lattice, beta: float) -> Pairwise:

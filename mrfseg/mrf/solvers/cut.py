@@ -8,8 +8,9 @@ With x = 0 for a site's first choice and 1 for its second, a move costs
 without a cut. Deciding those first, over and over, leaves PyMaxflow a small graph.
 """
 
+from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import maxflow
 import numpy as np
@@ -19,7 +20,6 @@ from mrfseg.jit.kernels import inline, kernel
 from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.pairwise import Pairwise, weight
 from mrfseg.mrf.solvers.sweeps import in_turns, slabs
-
 
 LIST = 1 << 13  # sites enough to be worth a task of their own
 
@@ -50,6 +50,17 @@ def best_move(model: Pairwise, move: Move, sites: Indices, refunds: Doubles, cle
         move.first[sites] = move.second[sites] = chosen
 
 
+def network(unaries: Doubles, edges: Sequence[tuple[Ints, Ints, Any]], spare: int = 0) -> Any:
+    """Return PyMaxflow's graph for lists of tails, heads and capacities, with spare nodes."""
+    graph = maxflow.GraphFloat(len(unaries) + spare, sum(len(each[2]) for each in edges))
+    nodes = graph.add_nodes(len(unaries) + spare)[: len(unaries)]
+    graph.add_grid_tedges(nodes, np.maximum(unaries, 0), np.maximum(-unaries, 0))
+    for tails, heads, capacities in edges:
+        if len(capacities):
+            graph.add_edges(tails, heads, capacities, capacities)
+    return graph
+
+
 def _cut(model: Pairwise, move: Move, sites: Indices, refunds: Doubles) -> Bools:
     """Return which of the undecided sites take their second choice."""
     nodes = np.arange(len(sites), dtype=np.int32)
@@ -59,12 +70,7 @@ def _cut(model: Pairwise, move: Move, sites: Indices, refunds: Doubles) -> Bools
     describe = partial(_describe, model, move, sites, node_of, unaries)
     edges = parallel(describe, spans(len(sites), 2 * LIST))
 
-    graph = maxflow.GraphFloat(len(sites) + len(refunds), sum(len(each[2]) for each in edges))
-    graph.add_nodes(len(sites) + len(refunds))
-    graph.add_grid_tedges(nodes, np.maximum(unaries, 0), np.maximum(-unaries, 0))
-    for tails, heads, capacities in edges:
-        if len(capacities):
-            graph.add_edges(tails, heads, capacities, capacities)
+    graph = network(unaries, edges, len(refunds))
     # A label's own node is on the second side only if all its sites are (Delong et al. 2012).
     for label in np.flatnonzero(refunds):
         members = nodes[move.first[sites] == label]

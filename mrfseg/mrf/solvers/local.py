@@ -75,7 +75,7 @@ def _sweep(
                 if energy < second:
                     rival, second = label, energy
         if best != own:
-            gain -= least
+            gain -= float(least)
             modes.labels[site] = best
             wake_around(model, site, modes.awake)
         modes.rivals[site], modes.margins[site], modes.awake[site] = rival, second - least, False

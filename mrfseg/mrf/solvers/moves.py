@@ -33,12 +33,12 @@ def expansion(model: Pairwise, labels: Ints, settings: SolverSettings) -> Sweeps
     Small problems also let each label retreat. No expansion can remove a thin layer of one label
     that should go half to either side, as grey matter between CSF and white matter often should.
     """
-    every, clear = np.arange(model.costs.shape[1]), clear_margin(model)
+    every, clear = list(range(model.costs.shape[1])), clear_margin(model)
     if len(every) > 3:  # the commonest first, or rare labels take sites only to lose them again
-        every = every[np.argsort(-np.bincount(labels, minlength=len(every)), kind="stable")]
+        every = np.argsort(-np.bincount(labels, minlength=len(every)), kind="stable").tolist()
     # In no optimum is a site's label dearer than its cheapest by more than `clear`.
     takers = labels_within(model.costs, np.inf if has_label_costs(model) else clear)
-    offers = [partial(_expand, takers[alpha], alpha) for alpha in every]
+    offers: list[Offer] = [partial(_expand, takers[alpha], alpha) for alpha in every]
     if len(labels) <= SMALL:
         offers += [partial(_retreat, model.costs, alpha) for alpha in every]
     return _cycle(model, labels, offers, clear, nearby=len(labels) > SMALL)
@@ -148,7 +148,10 @@ def _least_loss(model: Pairwise, move: Move) -> Doubles:
         label = move.first[site]
         loss[label] += site_terms(model, move, site)[0] if label != move.second[site] else np.inf
         for direction in range(neighbours.shape[1]):
-            if move.first[max(neighbours[site, direction], 0)] != label:
+            if (
+                neighbours[site, direction] >= 0
+                and move.first[neighbours[site, direction]] != label
+            ):
                 loss[label] -= pair_terms(model, move, site, direction)[1]
     return loss
 

@@ -140,7 +140,7 @@ def _gather(
         for direction in range(len(doubt.bonds)):  # no branches, since each is a coin toss
             other = lattice.neighbours[site, direction]
             other = np.uint32(other if (start <= other) & (other < stop) else site)
-            noise = jitter * np.float32(random_bits(seed, other) - 2**31)
+            noise = jitter * np.float32(random_bits(seed, int(other)) - 2**31)
             sites[listed], rises[listed] = other, margins[other] + noise
             joins = (places[other] == 0) & (labels[other] != target)
             places[other] += joins * (listed + 1)
