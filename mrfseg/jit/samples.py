@@ -121,6 +121,8 @@ def _look_up(_: Any, array: Any, index: Any) -> Any:
         return None
     axes = [axis for axis, kind in enumerate(index) if isinstance(kind, Lanes)]
     lanes = common(array.dtype, Lanes(types.boolean, index[axes[0]].width))
+    if lanes is None:
+        return None
     plain = array.dtype(array, types.Tuple(kinds))
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -158,7 +160,7 @@ def _look_up(_: Any, array: Any, index: Any) -> Any:
                 builder.store(gather(), result)
         return builder.load(result)
 
-    return lanes and (lanes(array, index), emit)
+    return lanes(array, index), emit
 
 
 def _split(context: Any, builder: Any, kind: Lanes, values: Any) -> tuple[Any, Any, Any, Any]:

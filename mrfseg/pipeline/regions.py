@@ -27,7 +27,10 @@ def segment_regions(
         )
     conformed = conform(subject, settings, zeros=True)
     scan = conformed.scan
-    values = np.stack([scan.at_sites(channel) for channel in scan.values], axis=1)
+    if scan.mask.all() and not scan.is_cut:  # a large photograph is spared a copy
+        values = scan.values.reshape(len(scan.values), -1).T
+    else:
+        values = np.stack([scan.at_sites(channel) for channel in scan.values], axis=1)
     kind = _kind(conformed.frame.image, scan, values)
     solved = Solved(*find_regions(scan, values, kind, settings, progress))
     means, stds = _moments(values, solved.solution.labels)

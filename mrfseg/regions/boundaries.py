@@ -6,51 +6,46 @@ import numpy as np
 
 from mrfseg._arrays import Bools, Doubles, Floats, Ints, Labels
 from mrfseg.image.scan import Scan
-from mrfseg.jit.kernels import kernel
-from mrfseg.mrf.lattice import grid_lattice
+from mrfseg.mrf.lattice import numbering
 from mrfseg.regions import features
 from mrfseg.regions.defaults import scale_of
-from mrfseg.regions.graph import Graph
+from mrfseg.regions.graph import cut
+from mrfseg.regions.grid import Grid
 from mrfseg.settings.method import Settings
 
 _RAYS = 7200
 
 
 class Boundaries(NamedTuple):
-    """The graph of sites. An edge weighs length * (elastic + beta * its ends' mean calm)."""
+    """The graph of sites, in which a site's price is elastic + beta * its calm."""
 
-    graph: Graph
-    directions: Labels  # (edges,)
-    elastic: Doubles  # (directions,): the elastic share of an edge's weight
+    graph: Grid
+    elastic: float
     blurred: Bools  # (sites,): on a blurred edge
 
     def parts(self, labels: Labels) -> dict[str, float]:
         """Return the two boundary terms of a labelling."""
-        cut = labels[self.graph.ends[:, 0]] != labels[self.graph.ends[:, 1]]
-        elastic = float(self.elastic[self.directions[cut]].sum())
-        total = float(self.graph.weights[cut].sum(dtype=float))
+        even = self.graph._replace(prices=np.full_like(self.graph.prices, self.elastic))
+        elastic, total = (cut(graph, labels.astype(np.int32)) for graph in (even, self.graph))
         return {"smoothness": max(total - elastic, 0.0), "elastic": elastic}
 
 
 def boundaries(scan: Scan, scaled: Floats, settings: Settings) -> tuple[Boundaries, Floats]:
     """Return the boundary terms, and the smoothed features whose contrast they follow.
 
-    The unit of length is the side of a square or cube as large as a voxel.
+    `scaled` is used up. The unit of length is the side of a square or cube as large as a voxel.
     """
-    scale, elastic = scale_of(scan.sites, settings), settings.elastic or 0.0
-    grid = grid_lattice(scan.sites, settings.neighbours, scan.spacing)
+    scale, elastic = scale_of(scan, settings), settings.elastic or 0.0
+    grid = numbering(scan.sites, settings.neighbours)
     spacing = scan.spacing / np.exp(np.log(scan.spacing[grid.offsets.any(axis=0)]).mean())
+    blurred = features.blurred(scaled, grid)
     smooth = features.smoothed(scaled, scan.sites, scale.blur / spacing)
-    blurred = features.blurred(scaled, grid.neighbours)
-    steps = np.linalg.norm(grid.offsets * spacing, axis=1)
-    calm = 1 / (1 + features.contrast(smooth, grid.neighbours, steps) / scale.edge)
-    prices = (elastic + (settings.beta or 0.0) * calm).astype(np.float32, copy=False)
-
-    lengths, edges = crofton(grid.offsets, spacing), np.count_nonzero(grid.neighbours >= 0) // 2
-    graph = Graph(len(prices), np.empty((edges, 2), np.int32), np.empty(edges, np.float32))
-    directions = np.empty(edges, np.uint8)
-    _list_edges(grid.neighbours, lengths, prices, graph.ends, graph.weights, directions)
-    return Boundaries(graph, directions, elastic * lengths, blurred), smooth
+    contrast = features.contrast(smooth, grid, np.linalg.norm(grid.offsets * spacing, axis=1))
+    prices = elastic + (settings.beta or 0.0) * scale.edge / (contrast + scale.edge)
+    graph = Grid(
+        scan.sites, grid, crofton(grid.offsets, spacing), prices.astype(np.float32, copy=False)
+    )
+    return Boundaries(graph, elastic, blurred), smooth
 
 
 def crofton(offsets: Ints, spacing: Doubles) -> Doubles:
@@ -71,17 +66,3 @@ def crofton(offsets: Ints, spacing: Doubles) -> Doubles:
     nearest = np.argmax(steps / lengths[:, None] @ rays, axis=0)
     shares = np.bincount(nearest, minlength=len(steps)) / _RAYS
     return whole * (shares + shares[::-1]) / 2 * spacing[axes].prod() / lengths
-
-
-@kernel
-def _list_edges(
-    neighbours: Ints, lengths: Doubles, prices: Floats, ends: Ints, weights: Floats, kinds: Labels
-) -> None:
-    edge = 0
-    for site in range(len(neighbours)):
-        for direction in range(len(lengths) // 2, len(lengths)):
-            other = neighbours[site, direction]
-            if other >= 0:
-                ends[edge, 0], ends[edge, 1], kinds[edge] = site, other, direction
-                weights[edge] = lengths[direction] * (prices[site] + prices[other]) / 2
-                edge += 1

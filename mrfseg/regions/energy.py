@@ -1,18 +1,19 @@
 """The label-cost energy, over sites or over groups of sites that share a label."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mrfseg._arrays import Bools, Floats, Ints, Labels
 from mrfseg.jit.kernels import kernel
-from mrfseg.mrf.graphs import from_edges
 from mrfseg.mrf.solving import minimise
 from mrfseg.regions.appearance import Appearance
-from mrfseg.regions.graph import Graph, allegiance, contract, cut, totals, within
+from mrfseg.regions.graph import Edges, Graph, contract, cut, totals
 from mrfseg.settings.method import SolverSettings
+
+Kind = TypeVar("Kind", bound=Edges)
 
 
 class State(NamedTuple):
@@ -29,15 +30,15 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Energy:
+class Energy(Generic[Kind]):
     """E = the cost of each site's shade in its region + cut edges + a cost for each region."""
 
-    graph: Graph
+    graph: Kind
     content: NDArray[Any]  # each site's shade, or each group's count of each shade
     appearance: Appearance
     label_cost: float
 
-    def grouped(self, groups: Ints) -> "Energy":
+    def grouped(self, groups: Ints) -> "Energy[Graph]":
         """Return the same energy, for labellings that keep each group whole."""
         graph = contract(self.graph, groups)
         return Energy(graph, self.counts(groups, graph.nodes), self.appearance, self.label_cost)
@@ -88,14 +89,10 @@ def relabel(energy: Energy, state: State, free: Bools, settings: SolverSettings)
     regions, nodes = len(state.models), np.flatnonzero(free).astype(np.int32)
     if regions == 1 or not len(nodes):
         return state
-    costs = energy.costs(state.models, nodes)
-    costs -= allegiance(energy.graph, nodes, state.labels, regions)
-    costs -= costs.min(axis=1, keepdims=True)
     # Single sites are too many to empty a region by one move, and without label costs the
     # solvers can set most of them aside.
     label_cost = energy.label_cost if free.all() and energy.content.ndim == 2 else 0.0
-    graph = within(energy.graph, nodes)
-    model = from_edges(costs, graph.ends, None, graph.weights, label_cost)
+    model = energy.graph.model(nodes, energy.costs(state.models, nodes), state.labels, label_cost)
     labels = state.labels.copy()
     labels[nodes] = minimise(model, settings, labels[nodes]).labels
     moved = energy.state(labels, state.models)

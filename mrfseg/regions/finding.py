@@ -8,7 +8,6 @@ from mrfseg._arrays import Bools, Floats
 from mrfseg.errors import InputError, UsageError
 from mrfseg.image.scan import Scan
 from mrfseg.jit.kernels import Stopwatch
-from mrfseg.mrf.graphs import from_edges
 from mrfseg.mrf.solving import Progress, Solution, minimise
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
@@ -28,18 +27,22 @@ def pose(
 
     `kind` is "colour" or "grey" for a photograph, and otherwise "scan".
     """
-    scaled = features.scaled(values, kind == "colour")
-    shades = palette(scaled)
-    codes = nearest(scaled, shades)
 
     def looking_for(regions: str) -> tuple[Problem, Boundaries, Settings]:
         used = with_defaults(scan, replace(settings, regions=regions))
-        scale = scale_of(scan.sites, used)
+        scale = scale_of(scan, used)
+        if kind == "colour" and regions == "objects":
+            scaled = features.of_objects(values, scan.sites, scale.blur)
+        else:
+            scaled = features.scaled(values, features.OPPONENTS if kind == "colour" else None)
+        shades = palette(scaled)
+        codes = nearest(scaled, shades)
         borders, smooth = boundaries(scan, scaled, used)
         sites = Energy(borders.graph, codes, Appearance(shades, scale.width), used.label_cost or 0)
-        groups = patches(sites.graph, smooth, scale.patches)
+        groups = patches(borders.graph, smooth, scale.patches)
         if regions == "tissues" and min(scan.sites.shape) > 1:
             groups = layered(groups, smooth)
+        del scaled, smooth
         coarse = sites.grouped(groups)
         edges = sites.counts((groups + 1) * borders.blurred, coarse.graph.nodes + 1)[1:]
         guide = replace(coarse, content=coarse.content - np.float32(scale.discount) * edges)
@@ -88,9 +91,9 @@ def label_classes(
     regions = "tissues" if settings.regions == "auto" else settings.regions
     settings = replace(settings, regions=regions).filled(label_cost=LEAST_LABEL_COST)
     settings = with_defaults(scan, settings)
-    borders = boundaries(scan, features.scaled(values, colour=False), settings)[0]
-    graph = borders.graph
-    model = from_edges(costs, graph.ends, None, graph.weights, settings.label_cost or 0)
+    borders = boundaries(scan, features.scaled(values), settings)[0]
+    every = np.arange(len(costs), dtype=np.int32)
+    model = borders.graph.model(every, costs, every, settings.label_cost or 0)
     solution = minimise(model, settings, progress=progress)
     parts = {"label": 0.0} | solution.parts | borders.parts(solution.labels)
     return replace(solution, parts=parts), settings

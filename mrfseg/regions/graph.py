@@ -1,11 +1,26 @@
 """Weighted graphs of sites, or of groups of sites, and how to make them coarser."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mrfseg._arrays import Bools, Doubles, Floats, Ints
 from mrfseg.jit.kernels import inline, kernel
+from mrfseg.mrf.graphs import from_edges
+from mrfseg.mrf.pairwise import Pairwise
+
+
+class Edges(Protocol):
+    """A `Graph`, or a grid that lists its edges only when asked."""
+
+    @property
+    def nodes(self) -> int: ...
+
+    def crossing(self, keys: Ints) -> "Graph":
+        """Return at least those edges whose ends differ in `keys`."""
+
+    def model(self, nodes: Ints, costs: Floats, labels: Ints, label_cost: float) -> Pairwise:
+        """Return the Potts model of some nodes, while the rest keep `labels`; uses up `costs`."""
 
 
 class Graph(NamedTuple):
@@ -15,45 +30,45 @@ class Graph(NamedTuple):
     ends: Ints  # (edges, 2), the lower first
     weights: Floats  # (edges,)
 
-    def mean_weight(self) -> float:
-        """Return the weight of an average edge, or 0 without any."""
-        return float(self.weights.sum(dtype=float)) / max(len(self.weights), 1)
+    def crossing(self, keys: Ints) -> "Graph":
+        return self
+
+    def model(self, nodes: Ints, costs: Floats, labels: Ints, label_cost: float) -> Pairwise:
+        _allegiance(self.ends, self.weights, places(self, nodes), labels, costs)
+        _, ends, weights = within(self, nodes)
+        return from_edges(costs, ends, None, weights, label_cost)
 
 
-def contract(graph: Graph, groups: Ints) -> Graph:
+def contract(graph: Edges, groups: Ints) -> Graph:
     """Return the graph of groups, numbered from 0. Any cut between them costs what it did."""
-    count = int(groups.max()) + 1
-    return Graph(count, *_contract(graph.ends, graph.weights, groups, count))
+    count, (_, ends, weights) = int(groups.max()) + 1, graph.crossing(groups)
+    return Graph(count, *_contract(ends, weights, groups, count))
 
 
-def cut(graph: Graph, labels: Ints) -> float:
+def cut(graph: Edges, labels: Ints) -> float:
     """Return the summed weight of the edges whose ends differ in label."""
-    return _cut(graph.ends, graph.weights, labels)
+    _, ends, weights = graph.crossing(labels)
+    return _cut(ends, weights, labels)
 
 
 def within(graph: Graph, nodes: Ints) -> Graph:
     """Return the graph among some nodes, given in ascending order."""
-    return Graph(len(nodes), *_within(graph.ends, graph.weights, _places(graph, nodes)))
+    return Graph(len(nodes), *_within(graph.ends, graph.weights, places(graph, nodes)))
 
 
-def allegiance(graph: Graph, nodes: Ints, labels: Ints, regions: int) -> Floats:
-    """Return the weight that binds each of some nodes to the other nodes of each label."""
-    ties = np.zeros((len(nodes), regions), np.float32)
-    _allegiance(graph.ends, graph.weights, _places(graph, nodes), labels, ties)
-    return ties
+def places(graph: Edges, nodes: Ints) -> Ints:
+    """Return each node's place among `nodes`, or -1."""
+    found = np.full(graph.nodes, -1, np.int32)
+    found[nodes] = np.arange(len(nodes), dtype=np.int32)
+    return found
 
 
-def _places(graph: Graph, nodes: Ints) -> Ints:
-    places = np.full(graph.nodes, -1, np.int32)
-    places[nodes] = np.arange(len(nodes), dtype=np.int32)
-    return places
-
-
-def near_cut(graph: Graph, labels: Ints, reach: int) -> Bools:
+def near_cut(graph: Edges, labels: Ints, reach: int) -> Bools:
     """Return the nodes that are at most `reach` edges from one with another label."""
     near = np.zeros(graph.nodes, np.int32)
     for step in range(reach):
-        _mark_cut(graph.ends, near.copy() if step else labels, near)
+        keys = near.copy() if step else labels
+        _mark_cut(graph.crossing(keys).ends, keys, near)
     return near > 0
 
 
@@ -110,11 +125,12 @@ def _within(ends: Ints, weights: Floats, places: Ints) -> tuple[Ints, Floats]:
 
 
 @kernel
-def _allegiance(ends: Ints, weights: Floats, places: Ints, labels: Ints, ties: Floats) -> None:
+def _allegiance(ends: Ints, weights: Floats, places: Ints, labels: Ints, costs: Floats) -> None:
+    """Lower a placed node's cost of a label by its edges to that label's other nodes."""
     for edge in range(len(ends)):
         a, b = ends[edge, 0], ends[edge, 1]
         if (places[a] < 0) != (places[b] < 0):
-            ties[max(places[a], places[b]), labels[a if places[a] < 0 else b]] += weights[edge]
+            costs[max(places[a], places[b]), labels[a if places[a] < 0 else b]] -= weights[edge]
 
 
 @kernel

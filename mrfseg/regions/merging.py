@@ -4,24 +4,28 @@ from functools import partial
 
 import numpy as np
 
-from mrfseg._arrays import Doubles, Floats, Ints
+from mrfseg._arrays import Bools, Doubles, Floats, Ints
 from mrfseg.jit.kernels import kernel
 from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.solvers.sweeps import random_bits
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.features import RANGE
 from mrfseg.regions.graph import Graph, contract, join, totals
+from mrfseg.regions.grid import Grid
 
 # The most regions that are found unasked. So few merge a pair at a time, touching or not.
 FEW = 40
 LAYERS = 16
+TILES = 1 << 18  # patches start from about so many. More would follow edges better, and slowly.
 TINY = np.float32(1e-3)
 
 
-def patches(graph: Graph, smooth: Floats, most: int) -> Ints:
+def patches(sites: Grid, smooth: Floats, most: int) -> Ints:
     """Return each site's patch. Round by round, patches join the neighbour most like them."""
+    tiles = _tiles(sites.mask)
+    graph = contract(sites, tiles)
     groups = np.arange(graph.nodes, dtype=np.int32)
-    sums = np.column_stack([np.ones(graph.nodes, np.float32), smooth])
+    sums = np.column_stack([np.bincount(tiles), totals(tiles, smooth, graph.nodes)]).astype("f4")
     while min(graph.nodes, len(graph.ends)) > most:  # a mask may be in more pieces than that
         prices = np.empty(len(graph.ends), np.float32)
         parallel(partial(_ward, graph.ends, graph.weights, sums, prices), spans(len(prices)))
@@ -29,14 +33,30 @@ def patches(graph: Graph, smooth: Floats, most: int) -> Ints:
         joined = join(graph.nodes, graph.ends, prices, joins)
         graph = contract(graph, joined)
         groups, sums = joined[groups], totals(joined, sums, graph.nodes)
-    return groups
+    return groups[tiles]
+
+
+def _tiles(mask: Bools) -> Ints:
+    """Return each site's square or cube, of a side that makes about TILES of them."""
+    side = max(round((np.count_nonzero(mask) / TILES) ** (1 / max(np.squeeze(mask).ndim, 1))), 1)
+    counts = -(-np.array(mask.shape) // side)
+    numbers = np.arange(counts.prod(), dtype=np.int32).reshape(counts)
+    for axis in reversed(range(mask.ndim)):
+        numbers = numbers.take(np.arange(mask.shape[axis]) // side, axis)
+    return _in_use(numbers[mask])
+
+
+def _in_use(numbers: Ints) -> Ints:
+    """Return numbers from 0 that leave no gaps, in the same order."""
+    used = np.zeros(numbers.max() + 1, bool)
+    used[numbers] = True
+    return numbers if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[numbers]
 
 
 def layered(groups: Ints, smooth: Floats) -> Ints:
     """Cut patches along contours of intensity. In a volume, a patch is thicker than a cortex."""
     levels = (smooth[:, 0] * (LAYERS / RANGE)).clip(0, LAYERS - 1).astype(np.int32)
-    pieces = groups * LAYERS + levels
-    return (np.cumsum(np.bincount(pieces) > 0, dtype=np.int32) - 1)[pieces]
+    return _in_use(groups * LAYERS + levels)
 
 
 @kernel
@@ -52,7 +72,7 @@ def _ward(ends: Ints, weights: Floats, sums: Floats, prices: Floats, start: int,
         prices[edge] = square * size / (weights[edge] + TINY)
 
 
-def merge(energy: Energy, count: int | None = None) -> Ints:
+def merge(energy: Energy[Graph], count: int | None = None) -> Ints:
     """Return `count` regions of nodes; by default, as few as it pays to have."""
     groups = np.arange(energy.graph.nodes, dtype=np.int32)
     graph, counts = energy.graph, energy.content

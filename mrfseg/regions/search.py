@@ -8,7 +8,8 @@ import numpy as np
 
 from mrfseg._arrays import Bools, Ints
 from mrfseg.regions.energy import Energy, State, relabel
-from mrfseg.regions.graph import near_cut
+from mrfseg.regions.graph import Graph, near_cut
+from mrfseg.regions.grid import Grid
 from mrfseg.regions.merging import merge
 from mrfseg.regions.splitting import split
 from mrfseg.settings.method import Settings
@@ -23,10 +24,10 @@ MISFIT = 4  # edges' weight: a site that another model suits so much better is f
 class Problem(NamedTuple):
     """The energy of one image."""
 
-    sites: Energy
+    sites: Energy[Grid]
     patches: Ints  # each site's patch
-    coarse: Energy  # the same energy, over patches
-    guide: Energy  # over patches too, for proposals: it all but ignores blurred edges
+    coarse: Energy[Graph]  # the same energy, over patches
+    guide: Energy[Graph]  # over patches too, for proposals: it all but ignores blurred edges
 
 
 @dataclass
@@ -84,10 +85,11 @@ class RegionSearch:
         return pinned
 
 
-def _doubtful(sites: Energy, state: State) -> Bools:
+def _doubtful(sites: Energy[Grid], state: State) -> Bools:
     """Return the sites near a boundary, and those that look unlike their region."""
     misfit = state.models - state.models.min(axis=0) > MISFIT * sites.graph.mean_weight()
-    return near_cut(sites.graph, state.labels, BAND) | misfit[state.labels, sites.content]
+    unlike = misfit.take(state.labels * misfit.shape[1] + sites.content)
+    return near_cut(sites.graph, state.labels, BAND) | unlike
 
 
 def _merged(energy: Energy, state: State) -> State:

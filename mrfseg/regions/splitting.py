@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfseg._arrays import Bools, Ints
-from mrfseg.regions.energy import Energy, relabel
-from mrfseg.regions.graph import within
+from mrfseg._arrays import Bools, Floats, Ints
+from mrfseg.mrf.solvers.cut import network
+from mrfseg.regions.energy import Energy
+from mrfseg.regions.graph import Graph, within
 from mrfseg.regions.merging import FEW
-from mrfseg.settings.method import SolverSettings
 
 ROUNDS = 4  # of cutting and refitting, from each start
-BINARY_CUT = SolverSettings(solver="expansion")  # with two labels, expansion is exact
 
 
 class Halving(NamedTuple):
@@ -24,7 +23,7 @@ class Halving(NamedTuple):
     leave: Ints
 
 
-def split(energy: Energy, count: int | None = None) -> Ints:
+def split(energy: Energy[Graph], count: int | None = None) -> Ints:
     """Return `count` regions of nodes; by default, as many as it pays to have.
 
     Cutting one layer changes no other's terms, so the queue can be served best first.
@@ -41,7 +40,7 @@ def split(energy: Energy, count: int | None = None) -> Ints:
     return labels
 
 
-def _halve(energy: Energy, nodes: Ints) -> Halving:
+def _halve(energy: Energy[Graph], nodes: Ints) -> Halving:
     graph, content = within(energy.graph, nodes), energy.content[nodes]
     layer = replace(energy, graph=graph, content=content, label_cost=0.0)
     whole = layer.state(np.zeros(len(nodes), np.int32)).energy
@@ -49,13 +48,23 @@ def _halve(energy: Energy, nodes: Ints) -> Halving:
     for start in _starts(layer):
         state = layer.state(start.astype(np.int32))
         for _ in range(ROUNDS):
-            moved = layer.refit(relabel(layer, state, np.ones_like(start), BINARY_CUT))
+            moved = layer.refit(
+                layer.state(binary_cut(graph, layer.costs(state.models)), state.models)
+            )
             if len(moved.models) == 1 or np.array_equal(moved.labels, state.labels):
                 break
             state = moved
         if (gain := whole - state.energy - energy.label_cost) > best.gain:
             best = Halving(gain, nodes[state.labels == 0], nodes[state.labels == 1])
     return best
+
+
+def binary_cut(graph: Graph, costs: Floats) -> Ints:
+    """Return the labels, 0 or 1, for which the (nodes, 2) costs and the cut edges sum to least."""
+    tails, heads = graph.ends.T
+    flow = network(costs[:, 1].astype(float) - costs[:, 0], [(tails, heads, graph.weights)])
+    flow.maxflow()
+    return flow.get_grid_segments(np.arange(graph.nodes)).astype(np.int32)
 
 
 def _starts(layer: Energy) -> Iterator[Bools]:

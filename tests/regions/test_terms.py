@@ -57,7 +57,7 @@ def test_smoothing_is_nearly_gaussian_and_ignores_the_outside():
     step = np.zeros((40, 1, 60), np.float32)
     step[20:, :, 30:] = 1
     whole = np.ones(step.shape, bool)
-    found = features.smoothed(step.reshape(-1, 1), whole, np.array([2.0, 1.0, 3.0]))
+    found = features.smoothed(step.reshape(-1, 1).copy(), whole, np.array([2.0, 1.0, 3.0]))
     assert np.abs(found.ravel() - ndimage.gaussian_filter(step, (2, 0, 3)).ravel()).max() < 0.06
     constant = np.full((600, 1), 7, np.float32)
     assert features.smoothed(constant, step > 0, np.ones(3)) == pytest.approx(7, rel=1e-5)
