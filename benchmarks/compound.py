@@ -8,7 +8,8 @@ the left half of slices 52 to 63 and 104 to 115.
 
 from statistics import mean
 
-from benchmarks.common import from_truth, labelled_scans, plain, print_table, run_sections
+from benchmarks.common import from_truth, labelled_scans, plain, potts_of, print_table, run_sections
+from benchmarks.gco_peer import gco_expansion
 from mrfseg.pipeline import stages
 from mrfseg.study.compare.runs import load_case
 
@@ -59,13 +60,16 @@ def errors():
 
 
 def volumes():
-    def cell(case, model):
-        result = segment(case, model=model, threads=2)
-        return f"{result.scores.error_rate:.2%}, {result.solution.seconds:.1f} s"
+    def row(name, case):
+        results = [segment(case, model=model, threads=2) for model in ("potts", "compound")]
+        cells = [f"{r.scores.error_rate:.2%}, {r.solution.seconds:.1f} s" for r in results]
+        _, peer = gco_expansion(potts_of(from_truth(case, plain()), 0.5))
+        return name, *cells, f"{peer:.1f}", f"{results[1].solution.seconds / peer:.2f}"
 
     cases = labelled_scans("brainweb_added_noise")
-    rows = ((name, cell(case, "potts"), cell(case, "compound")) for name, case in cases.items())
-    print_table("Error and solving time on whole volumes", ["Scan", "Potts", "Compound"], rows)
+    header = ["Scan", "Potts", "Compound", "gco on Potts, s", "Compound over gco"]
+    title = "Error and solving time on whole volumes"
+    print_table(title, header, (row(*each) for each in cases.items()))
 
 
 if __name__ == "__main__":

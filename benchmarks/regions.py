@@ -22,7 +22,6 @@ from benchmarks.common import CONFIGS, data_folder, print_table, run_sections
 from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
 from mrfseg.image.names import stem
 from mrfseg.image.reading import read
-from mrfseg.mrf.graphs import graph_model
 from mrfseg.pipeline.conform import Subject, conform
 from mrfseg.regions.finding import pose
 from mrfseg.settings.method import Settings
@@ -36,8 +35,8 @@ def regions_of(image, **options):
     return found.labels.to_array()
 
 
-def photos():
-    return sorted((data_folder() / "bsds").glob("*.jpg"))
+def photos(folder="bsds"):
+    return sorted((data_folder() / folder).glob("*.jpg"))
 
 
 def counting():
@@ -53,23 +52,24 @@ def counting():
 
 
 def photographs():
+    more = photos("bsds_more")
+    sets = {"Forty that set our defaults": photos() + more[::2], "Twenty others": more[1::2]}
+
+    def score(path, segment):
+        labels, drawn = segment(path), loadmat(path.with_suffix(".mat"))["groundTruth"][0]
+        return np.mean([covering_and_variation(labels, d["Segmentation"][0, 0]) for d in drawn], 0)
+
     def row(name, segment):
-        scores = []
-        for path in photos():
-            labels, drawn = segment(path), loadmat(path.with_suffix(".mat"))["groundTruth"][0]
-            each = [covering_and_variation(labels, one["Segmentation"][0, 0]) for one in drawn]
-            scores.append(np.mean(each, axis=0))
-        halves = (scores, scores[::2], scores[1::2])
-        return [name, *("{:.3f}, {:.2f}".format(*np.mean(half, axis=0)) for half in halves)]
+        means = (np.mean([score(path, segment) for path in paths], 0) for paths in sets.values())
+        return [name, *("{:.3f}, {:.2f}".format(*each) for each in means)]
 
     def peer(setting):
         return lambda path: felzenszwalb(np.asarray(Image.open(path)), *setting)
 
     tools = {"mrfseg": regions_of, "mrfseg, split": lambda path: regions_of(path, solver="split")}
     tools |= {f"Felzenszwalb {setting}": peer(setting) for setting in FELZENSZWALB}
-    header = ["Tool", "All", "Half that set our defaults", "Other half"]
     title = "BSDS: segmentation covering, variation of information in bits"
-    print_table(title, header, (row(*tool) for tool in tools.items()))
+    print_table(title, ["Tool", *sets], (row(*tool) for tool in tools.items()))
 
 
 def twelve_models(path, **weights):
@@ -79,7 +79,7 @@ def twelve_models(path, **weights):
     energy = pose(scan, scan.values.reshape(3, -1).T.copy(), "colour", settings)[0].sites
     labels = regions_of(path, classes=12, **weights).astype(np.int32).ravel() - 1
     costs = energy.costs(energy.state(labels).models)
-    return graph_model(costs, energy.graph.ends, None, energy.graph.weights)
+    return energy.graph.model(np.arange(len(labels), dtype=np.int32), costs, labels, 0.0)
 
 
 def against_gco():
@@ -113,6 +113,7 @@ def process(path, folder):
 
 def processes():
     def row(name, paths):
+        process(paths[0], folder)  # compiles
         seconds, megabytes, found = np.transpose([process(path, folder) for path in paths])
         figures = np.median(seconds), seconds.max()
         return [name, *(f"{s:.1f}" for s in figures), int(megabytes.max()), int(np.median(found))]
@@ -120,11 +121,10 @@ def processes():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         Image.open(photos()[0]).resize((4242, 2830)).save(folder / "large.jpg", quality=92)
-        process(photos()[0], folder)  # compiles
         inputs = {
             "481 x 321 photographs": photos()[::4],
-            "One of them enlarged to 12 megapixels": [folder / "large.jpg"],
-            "1 mm head, 7.1 M voxels": [data_folder() / "scans/ch2.nii.gz"],
+            "One of them enlarged to 12 megapixels": [folder / "large.jpg"] * 3,
+            "1 mm head, 7.1 M voxels": [data_folder() / "scans/ch2.nii.gz"] * 3,
         }
         header = ["Input", "Median, s", "Longest, s", "MB", "Regions"]
         print_table("Whole processes", header, (row(*each) for each in inputs.items()))

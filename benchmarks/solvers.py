@@ -1,12 +1,13 @@
 """The Potts solvers against gco and against the proven bound, on two threads.
 
-python -m benchmarks.solvers [volumes] [slices] [stereo]
+python -m benchmarks.solvers [volumes] [labels] [slices] [stereo]
 """
 
 import time
 from statistics import median
 
 import numpy as np
+from scipy import ndimage
 
 import mrfseg
 from benchmarks.common import (
@@ -19,6 +20,8 @@ from benchmarks.common import (
     run_sections,
 )
 from benchmarks.gco_peer import gco_expansion
+from mrfseg.image.reading import read
+from mrfseg.mrf.pairwise import pairwise
 from mrfseg.settings.method import ADMITS
 
 SCANS = ("brainweb_added_noise", "ibsr")
@@ -42,6 +45,7 @@ def volume_row(name, case, beta):
     for found in (timed(model, "iceps"), timed(model, "expansion")):
         closed = (local - found.energy) / (local - peer)
         row.append(f"{closed:.1%}, {found.seconds:.3f} s, {seconds / found.seconds:.1f}x")
+    mrfseg.solve(potts(case, beta, "axial:90"), certify=True)  # compiles
     began = time.perf_counter()
     proven = mrfseg.solve(model, "expansion", certify=True, threads=2)
     extra = time.perf_counter() - began - proven.seconds
@@ -55,6 +59,65 @@ def volumes():
     header = ["Scan", "Beta", "gco, s", "ICEPS", "Expansion", "Bound: gap per site, extra time"]
     title = "Volumes: share of the gap from ICM to gco closed, time, speed-up over gco"
     print_table(title, header, (volume_row(*problem) for problem in problems))
+
+
+def structures(image, truth, count):
+    """Return costs as an atlas gives them, and a table that doubles pairs which never touch.
+
+    The prior is the experts' `count` largest structures, blurred. Elsewhere a label costs 27 nats.
+    """
+    mask, sizes = truth > 0, np.bincount(truth[truth > 0])
+    kept = np.argsort(-sizes)[: min(count, np.count_nonzero(sizes))]
+    costs, touching = [], []
+    for inside in (truth == label for label in kept):
+        prior = ndimage.gaussian_filter(inside.astype(np.float32), 1.5, truncate=2.5)
+        mean, std = image[inside].mean(), image[inside].std() + 1
+        misfit = np.minimum(((image[mask] - mean) / std) ** 2 / 2, 8) + np.log(std)
+        costs.append(misfit - np.log(prior[mask] + 1e-12))
+        touching.append(np.isin(kept, truth[prior > 0.2]))
+    table = np.where(np.array(touching) | np.transpose(touching), 1, 2) - np.eye(len(kept))
+    return np.stack(costs, axis=1, dtype=np.float32), mask, table
+
+
+def levels(image, count):
+    """Return the costs of grey levels in a slab, many plausible at a site, and a table of steps."""
+    slab = image[:, :, image.shape[2] // 2 :][:, :, :20]
+    values = slab[slab > 0] / np.quantile(slab[slab > 0], 0.999) * (count - 1)
+    steps = np.arange(count)
+    costs = ((values[:, None] - steps) / 1.2) ** 2 / 2
+    return costs.astype(np.float32), slab > 0, np.minimum(abs(steps - steps[:, None]), 3)
+
+
+def label_rows(name, costs, mask, table, betas):
+    grid = mrfseg.grid_lattice(mask)
+    for beta in betas:
+        models = [pairwise(costs, grid, each, beta * grid.weights) for each in (None, table)]
+        runs = [
+            [timed(each, solver) for each in models] for solver in ("icm", "iceps", "expansion")
+        ]
+        times = [
+            f"{a.seconds:.2f}, {b.seconds:.2f} ({b.seconds / a.seconds:.1f}x)" for a, b in runs
+        ]
+        energies = np.array([[run.energy for run in pair] for pair in runs])
+        closed = (energies[0] - energies[1]) / (energies[0] - energies[2])
+        yield name, "{:,} x {}".format(*costs.shape), beta, *times, "{:.0%}, {:.0%}".format(*closed)
+
+
+def labels():
+    image, truth = (
+        read(data_folder() / f"miccai/1003{end}.nii.gz").data for end in ("", "_expert")
+    )
+    box = ndimage.find_objects(np.minimum(truth, 1).astype(int))[0]
+    image, truth = image[box].astype(np.float32), truth[box].astype(int)
+    joined = np.where(truth >= 100, 100 + truth % 2, truth)  # the cortex of each side as one
+
+    def rows():
+        yield from label_rows("Grey levels", *levels(image, 24), [0.4])
+        for regions, count in ((joined, 24), (joined, 35), (truth, 140)):
+            yield from label_rows("Structures", *structures(image, regions, count), [0.02, 0.4])
+
+    header = ["Labels", "Sites x labels", "Beta", "ICM", "ICEPS", "Expansion", "ICEPS closes"]
+    print_table("Many labels: seconds with Potts, with a table (their ratio)", header, rows())
 
 
 def slices():
@@ -94,4 +157,4 @@ def stereo():
 
 
 if __name__ == "__main__":
-    run_sections(volumes, slices, stereo)
+    run_sections(volumes, labels, slices, stereo)

@@ -2,18 +2,19 @@
 
 import operator
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, errors, types
+from numba.core import errors, types
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload
 
 from mrfseg._arrays import Ints, Labels
+from mrfseg.jit import tables  # noqa: F401 (it lets a model index its arrays with lanes)
 from mrfseg.jit.kernels import INLINED, inline
-from mrfseg.jit.lanes import Lanes, common
+from mrfseg.jit.lanes import Lanes
 
 NARROW, WIDE = 8, 64
 
@@ -97,88 +98,6 @@ def _read(view: Any, site: Any) -> Any:
         width = _WIDTHS[kind]
         return lambda view, site: load(view.table, view.rows[np.uint32(site)] * width, width)
     return None
-
-
-@overload(operator.getitem, jit_options=INLINED, strict=False)
-def _index(array: Any, index: Any) -> Any:
-    indices = index.types if isinstance(index, types.BaseTuple) else [index]
-    if not (isinstance(array, types.Array) and any(isinstance(each, Lanes) for each in indices)):
-        return None
-    if isinstance(index, Lanes):
-        return lambda array, index: _look_up(array, (index,))
-    return lambda array, index: _look_up(array, index)
-
-
-@intrinsic
-def _look_up(_: Any, array: Any, index: Any) -> Any:
-    """Return `array[index]` in each lane, where some of the indices are lanes.
-
-    Gathering is slow. But samples mostly offer a site just two labels, and then a few entries,
-    blended by comparisons, fill all the lanes.
-    """
-    kinds = [kind.dtype if isinstance(kind, Lanes) else types.unliteral(kind) for kind in index]
-    if len(kinds) != array.ndim or not all(isinstance(kind, types.Integer) for kind in kinds):
-        return None
-    axes = [axis for axis, kind in enumerate(index) if isinstance(kind, Lanes)]
-    lanes = common(array.dtype, Lanes(types.boolean, index[axes[0]].width))
-    if lanes is None:
-        return None
-    plain = array.dtype(array, types.Tuple(kinds))
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        indices = cgutils.unpack_tuple(builder, values[1])
-
-        def entry(chosen: Any, kind: Any) -> Any:
-            at = dict(enumerate(indices)) | dict(zip(axes, chosen, strict=True))
-            at = context.make_tuple(builder, plain.args[1], list(at.values()))
-            value = context.get_function(operator.getitem, plain)(builder, (values[0], at))
-            return context.cast(builder, value, array.dtype, kind)
-
-        def blend(*chosen: Any) -> Any:
-            if len(chosen) == len(axes):
-                return entry(chosen, lanes)
-            first, second, differs, _ = splits[len(chosen)]
-            return builder.select(differs, blend(*chosen, second), blend(*chosen, first))
-
-        def gather() -> Any:
-            result = cgutils.alloca_once_value(builder, lanes.vector(None))
-            with cgutils.for_range(builder, cgutils.int32_t(lanes.width)) as loop:
-                chosen = [builder.extract_element(indices[axis], loop.index) for axis in axes]
-                value = entry(chosen, lanes.dtype)
-                builder.store(
-                    builder.insert_element(builder.load(result), value, loop.index), result
-                )
-            return builder.load(result)
-
-        splits = [_split(context, builder, index[axis], indices[axis]) for axis in axes]
-        others = reduce(builder.or_, (split[-1] for split in splits))
-        result = cgutils.alloca_once(builder, lanes.vector)
-        with builder.if_else(cgutils.is_null(builder, others), likely=True) as (few, many):
-            with few:
-                builder.store(blend(), result)
-            with many:
-                builder.store(gather(), result)
-        return builder.load(result)
-
-    return lanes(array, index), emit
-
-
-def _split(context: Any, builder: Any, kind: Lanes, values: Any) -> tuple[Any, Any, Any, Any]:
-    """Return the first two values, the lanes that differ from the first, and bits for any third."""
-    word = ir.IntType(kind.width)
-
-    def unlike(lane: Any) -> tuple[Any, Any]:
-        value = builder.extract_element(values, lane)
-        return value, builder.icmp_unsigned(
-            "!=", values, context.cast(builder, value, kind.dtype, kind)
-        )
-
-    first, differs = unlike(word(0))
-    marks = builder.bitcast(differs, word)
-    second, again = unlike(
-        builder.cttz(builder.or_(marks, word(1 << kind.width - 1)), cgutils.true_bit)
-    )
-    return first, second, differs, builder.and_(marks, builder.bitcast(again, word))
 
 
 def method(name: str) -> Callable[..., Any]:
