@@ -75,7 +75,7 @@ def structures(image, truth, count):
         misfit = np.minimum(((image[mask] - mean) / std) ** 2 / 2, 8) + np.log(std)
         costs.append(misfit - np.log(prior[mask] + 1e-12))
         touching.append(np.isin(kept, truth[prior > 0.2]))
-    table = np.where(np.array(touching) | np.transpose(touching), 1, 2) - np.eye(len(kept))
+    table = np.where(np.array(touching) | np.transpose(touching), 1, 2) * (1 - np.eye(len(kept)))
     return np.stack(costs, axis=1, dtype=np.float32), mask, table
 
 

@@ -6,6 +6,7 @@ import pytest
 from mrfseg.errors import InputError, UsageError
 from mrfseg.mrf.graphs import graph_model, grid_model
 from mrfseg.mrf.lattice import grid_lattice
+from mrfseg.mrf.solvers import partition
 from mrfseg.mrf.solvers.moves import SMALL
 from mrfseg.mrf.solvers.reduction import reduce
 from mrfseg.mrf.solving import solve
@@ -230,6 +231,54 @@ def test_iceps_learns_from_its_elite():
     costs = np.random.default_rng(0).random((8, 8, 3))
     found = solve(grid_model(costs, weights=0.0), "iceps", iceps_variant="printed", sweeps=1)
     assert np.mean(found.labels == costs.argmin(axis=-1)) > 0.7
+
+
+def test_tuned_iceps_learns_from_its_elite_where_neighbours_should_differ():
+    random = np.random.default_rng(2)
+    model = grid_model(random.normal(size=(16, 16, 16, 4)), random.normal(size=(4, 4)), 0.5)
+    local = solve(model, "icm", certify=True)
+    gain, blind = (
+        local.energy - solve(model, "iceps", iceps_smoothing=s).energy for s in (0.7, 0.01)
+    )
+    assert gain > max(1.4 * blind, 0.4 * (local.energy - local.lower_bound))
+
+
+def test_iceps_on_more_doubtful_sites_than_it_is_thorough_with(monkeypatch):
+    monkeypatch.setattr(partition, "FEW", 0)
+    model = grid_model(noisy_blobs((60, 24, 24), noise=0.7), weights=0.5)
+    local, best = (solve(model, solver).energy for solver in ("icm", "expansion"))
+    one, two = (solve(model, "iceps", threads=threads) for threads in (1, 2))
+    assert one.energy - best < 0.1 * (local - best)
+    assert np.array_equal(one.labels, two.labels)
+
+
+def test_iceps_notices_one_heavy_pair_among_many():
+    costs = np.zeros((100, 100, 2))
+    costs[:50, :, 1] = costs[50:, :, 0] = 30
+    down, across = np.full((99, 100), 0.1), np.full((100, 99), 0.1)
+    down[49, 37] = 1000
+    labels = solve(grid_model(costs, weights=(down, across)), "iceps").labels
+    assert labels[49, 37] == labels[50, 37]
+
+
+@pytest.mark.parametrize("table", [None, truncated(3)], ids=["potts", "table"])
+@pytest.mark.parametrize("solver", ["icm", "iceps", "expansion"])
+def test_labels_that_are_never_plausible_change_no_energy(solver, table):
+    costs, places = noisy_blobs((40, 40), noise=0.5), [5, 17, 38]
+    many = np.random.default_rng(0).uniform(50, 60, (40, 40, 40)).astype(np.float32)
+    many[..., places] = costs
+    wide = None if table is None else np.pad(table, (0, 37), constant_values=2.0)
+    if wide is not None:
+        order = np.argsort(places + [label for label in range(40) if label not in places])
+        wide = (wide * (1 - np.eye(40)))[np.ix_(order, order)]
+    few, found = (solve(grid_model(*each, 0.5), solver) for each in ((costs, table), (many, wide)))
+    assert found.energy == pytest.approx(few.energy, abs=1e-3)
+
+
+def test_momentum_closes_the_bound_in_few_sweeps():
+    """Without it, these sweeps leave over half a nat."""
+    model = grid_model(noisy_blobs((80, 80), labels=2, noise=2.5), weights=2.0)
+    assert solve(model, "expansion").energy - solve(model, "trws", sweeps=20).lower_bound < 0.1
 
 
 def test_a_mask_of_whole_numbers_is_a_mask():

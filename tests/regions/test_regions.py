@@ -15,6 +15,7 @@ import mrfseg
 from benchmarks.mosaics import LAYOUTS, covering_and_variation, mosaic
 from mrfseg.anatomy.phantom import phantom as make_phantom
 from mrfseg.errors import InputError, UsageError
+from mrfseg.regions import merging
 from mrfseg.settings.method import ADMITS
 
 CONFIG = Path(__file__).parents[2] / "configs/regions.toml"
@@ -54,6 +55,23 @@ def test_a_blurred_or_compressed_edge_is_no_region(colour):
     file = io.BytesIO()
     Image.fromarray((image + noise).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=90)
     assert [len(segment(each).classes) for each in (soft, np.asarray(Image.open(file)))] == [4, 4]
+
+
+def test_objects_of_the_same_colours_differ_in_texture():
+    rows, columns = np.indices((120, 160))
+    truth = (columns >= 80).astype(int)
+    waves = np.sin(2 * np.pi * rows / np.where(truth, 4.3, 60))
+    image = (120 + 30 * waves)[..., None] * [1, 0.9, 0.6]
+    image[0, :8], image[-1, :8] = 0, 255
+    assert covering(segment(image, regions="objects", classes=2), truth) > 0.9
+
+
+@pytest.mark.parametrize("shape", [(150, 170), (45, 40, 35)])
+def test_patches_that_start_from_tiles_still_find_the_outlines(shape, monkeypatch):
+    monkeypatch.setattr(merging, "TILES", 2500)
+    image, truth = mosaic(4, "cells", shape, 5, False)
+    mask = np.indices(shape).sum(axis=0) > 30
+    assert covering(segment(image, mask=mask), (truth + 1) * mask) > 0.995
 
 
 def test_noise_is_one_region():

@@ -7,13 +7,17 @@ import pytest
 from scipy import ndimage
 from scipy.stats import multivariate_normal
 
-from mrfseg.mrf.lattice import grid_lattice
+from mrfseg.mrf.lattice import grid_lattice, numbering
+from mrfseg.mrf.model import energy as model_energy
 from mrfseg.regions import features
 from mrfseg.regions.appearance import Appearance, nearest, palette
 from mrfseg.regions.boundaries import crofton
 from mrfseg.regions.energy import Energy, relabel
-from mrfseg.regions.graph import Graph, contract, near_cut
+from mrfseg.regions.graph import Graph, contract, cut, near_cut
+from mrfseg.regions.grid import Grid
+from mrfseg.regions.splitting import binary_cut
 from mrfseg.settings.method import SolverSettings
+from tests.mrf.problems import Problem, masked_edges
 
 
 def tiny_energy(seed, label_cost=1.0):
@@ -101,6 +105,33 @@ def test_a_binary_cut_matches_brute_force(seed, free):
     found = relabel(nodes, start, free, SolverSettings(solver="expansion"))
     every = (np.where(free, choice, start.labels) for choice in product((0, 1), repeat=9))
     assert found.energy == pytest.approx(min(summed(energy, each, models) for each in every))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_layer_is_halved_by_the_best_cut(seed):
+    graph, costs = tiny_energy(seed).graph, np.random.default_rng(seed).uniform(0, 3, (9, 2))
+    problem = Problem(costs, list(zip(*graph.ends.T, graph.weights, strict=True)), 1 - np.eye(2))
+    assert problem.energy(binary_cut(graph, costs)) == pytest.approx(problem.minimum())
+
+
+@pytest.mark.parametrize(("shape", "neighbours"), [((7, 1, 6), 8), ((4, 5, 3), 6), ((4, 3, 4), 26)])
+def test_a_grid_is_the_graph_of_its_edges(shape, neighbours):
+    random = np.random.default_rng(0)
+    mask = random.random(shape) < 0.8
+    prices, numbers = random.random(mask.sum(), np.float32), numbering(mask, neighbours)
+    grid = Grid(mask, numbers, 1 / np.linalg.norm(numbers.offsets, axis=1), prices)
+    pairs = masked_edges(mask, neighbours, np.ones(3))
+    edges = [(i, j, length * (prices[i] + prices[j]) / 2) for i, j, length in pairs]
+    problem = Problem(np.zeros((len(prices), 3)), edges, 1 - np.eye(3))
+    labels = random.integers(3, size=len(prices), dtype=np.int32)
+    assert cut(grid, labels) == pytest.approx(problem.energy(labels))
+
+    free = np.flatnonzero(random.random(len(prices)) < 0.6).astype(np.int32)
+    model = grid.model(free, np.zeros((len(free), 3), np.float32), labels, 0.0)
+    moved = labels.copy()
+    moved[free] = random.integers(3, size=len(free))
+    change = model_energy(model, moved[free]) - model_energy(model, labels[free])
+    assert change == pytest.approx(problem.energy(moved) - problem.energy(labels), abs=1e-4)
 
 
 def test_the_band_around_a_boundary():
