@@ -43,7 +43,7 @@ def best_move(model: Pairwise, move: Move, sites: Indices, refunds: Doubles, cle
             model, move, sites[slice(*sites.searchsorted([start, stop]))].copy(), refunds, clear
         )
 
-    in_turns(decide, slabs(model.lattice, most=len(sites) // LIST))
+    in_turns(decide, slabs(model.lattice, len(sites)))
     sites = np.flatnonzero(move.first != move.second)
     if len(sites):
         chosen = np.where(_cut(model, move, sites, refunds), move.second[sites], move.first[sites])

@@ -47,10 +47,10 @@ def iceps(model: Model, labels: Ints, settings: SolverSettings) -> Sweeps:
         return _pass(model, state, doubt, fringe, block, sampling, seed, start, stop)
 
     shift = random.random()
-    while doubt.visits.any():
+    while due := int(np.count_nonzero(doubt.visits)):
         doubt.searches[:] = 0
         seed, shift = int(random.integers(2**62)), (shift + GOLDEN) % 1
-        gain += in_turns(partial(search_slab, seed), slabs(lattice, shift))
+        gain += in_turns(partial(search_slab, seed), slabs(lattice, due, shift))
         np.maximum(doubt.visits, np.uint8(doubt.effort.visits) * modes.awake, out=doubt.visits)
         yield Sweep(gain + sum(sweep.gain for sweep in descend(model, modes)))
         gain = 0.0

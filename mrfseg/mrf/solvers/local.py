@@ -12,7 +12,15 @@ from mrfseg.mrf.costs import count_within
 from mrfseg.mrf.model import Model
 from mrfseg.mrf.pairwise import Pairwise, clear_margin
 from mrfseg.mrf.solvers.conditionals import new_shortlist, price, some, swings, wake_around
-from mrfseg.mrf.solvers.sweeps import Sweep, Sweeps, next_marked, over_slabs, random_bits
+from mrfseg.mrf.solvers.sweeps import (
+    Sweep,
+    Sweeps,
+    in_turns,
+    next_marked,
+    over_slabs,
+    random_bits,
+    slabs,
+)
 from mrfseg.settings.method import SolverSettings
 
 # Annealing's first and last temperature, as shares of what a label typically moves the prior by.
@@ -51,8 +59,8 @@ def descend(model: Model, modes: Modes) -> Sweeps:
     def sweep(start: int, stop: int) -> float:
         return _sweep(model, modes, new_shortlist(model), start, stop)
 
-    while modes.awake.any():
-        yield Sweep(over_slabs(sweep, model.lattice))
+    while awake := int(np.count_nonzero(modes.awake)):
+        yield Sweep(in_turns(sweep, slabs(model.lattice, awake)))
 
 
 @kernel

@@ -14,7 +14,8 @@ from mrfseg.jit.samples import WIDE, load
 from mrfseg.jit.threads import parallel
 from mrfseg.mrf.lattice import Lattice
 
-SLABS = 64  # more would keep more threads busy, and cost more calls
+# The most slabs, and the least work in one. More would keep more threads busy, and cost more calls.
+SLABS, BUSY = 64, 2048
 
 
 class Sweep(NamedTuple):
@@ -33,12 +34,14 @@ def over_slabs(work: Callable[[int, int], Any], lattice: Lattice) -> float:
     return in_turns(work, slabs(lattice))
 
 
-def slabs(lattice: Lattice, shift: float = 0.0, most: int = SLABS) -> list[tuple[int, int]]:
-    """Cut the sites into about `most` slabs, or fewer. `shift`, from 0 to 1, moves the borders.
+def slabs(lattice: Lattice, busy: int | None = None, shift: float = 0.0) -> list[tuple[int, int]]:
+    """Cut the sites into slabs: fewer if only `busy` sites have work, since each costs a call.
 
-    Every other slab is more than two neighbour steps apart, even with its `overhang`.
+    Every other slab is more than two neighbour steps apart, even with its `overhang`. `shift`,
+    from 0 to 1, moves the borders.
     """
-    sites, size = len(lattice.neighbours), _slab_size(lattice, most)
+    sites = len(lattice.neighbours)
+    size = max(_least_size(lattice), BUSY * sites // max(sites if busy is None else busy, 1))
     return list(pairwise([0, *range(size - int(shift * (size - 1)), sites, size), sites]))
 
 
@@ -63,11 +66,11 @@ def in_turns(work: Callable[..., Any], tasks: Sequence[tuple[Any, ...]]) -> floa
 
 def overhang(lattice: Lattice) -> int:
     """Return how many sites beyond each end of its slab a task may change."""
-    return _slab_size(lattice, SLABS) // 2 - lattice.span
+    return _least_size(lattice) // 2 - lattice.span
 
 
-def _slab_size(lattice: Lattice, most: int) -> int:
-    return max(4 * lattice.span, 2048, len(lattice.neighbours) // max(min(most, SLABS), 1) + 1)
+def _least_size(lattice: Lattice) -> int:
+    return max(4 * lattice.span, BUSY, len(lattice.neighbours) // SLABS)
 
 
 @inline
