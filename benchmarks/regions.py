@@ -27,7 +27,8 @@ from mrfseg.regions.finding import pose
 from mrfseg.settings.method import Settings
 
 SHAPES = ((64, 80), (96, 96), (128, 128), (200, 150))
-FELZENSZWALB = ((400, 0.8, 500), (400, 1.2, 500), (400, 0.8, 1500))
+# A common setting, then the best of sixty on our tuning photographs and on the others.
+FELZENSZWALB = ((400, 0.8, 500), (300, 2.2, 800), (300, 1.6, 1300))
 
 
 def regions_of(image, **options):
