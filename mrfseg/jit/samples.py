@@ -12,6 +12,7 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, overload
 
 from mrfseg._arrays import Ints, Labels
+from mrfseg.jit import tables  # noqa: F401 (it lets a model index its arrays with lanes)
 from mrfseg.jit.kernels import INLINED, inline
 from mrfseg.jit.lanes import Lanes
 
@@ -50,8 +51,8 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, start: Any, lane
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, array: Any, start: Any, width: Any) -> Any:
-    """Return `array.ravel()[start : start + width]` as lanes."""
-    lanes = Lanes(array.dtype, width.literal_value)
+    """Return `array.ravel()[start : start + width]` as lanes; booleans come as bytes."""
+    lanes = Lanes(types.uint8 if array.dtype == types.boolean else array.dtype, width.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.load(_address(context, builder, array, values[0], values[1], lanes), align=1)

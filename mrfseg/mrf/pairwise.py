@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mrfseg._arrays import Doubles, Floats
+from mrfseg._arrays import Doubles, Floats, Ints
 from mrfseg.errors import InputError
 from mrfseg.jit.kernels import inline
 from mrfseg.jit.samples import instance_test
+from mrfseg.mrf.costs import largest_size
 from mrfseg.mrf.lattice import Lattice
 
 MAX_LABELS = 256
@@ -29,24 +30,25 @@ class Pairwise(NamedTuple):
 
     def prior(self, labels: Any, site: int) -> Any:
         neighbours = self.lattice.neighbours
+        own = labels[site]
         total = 0.0
-        for direction in range(neighbours.shape[1] // 2, neighbours.shape[1]):
-            other = neighbours[site, direction]
+        for direction in _later(neighbours):
+            other = neighbours[np.uint32(site), direction]
             if other >= 0:
-                cost = self.tables[1, labels[site], labels[other]]
-                total += weight(self.weights, site, direction) * np.float64(cost)
+                cost = self.tables[1, own, labels[other]]
+                total += np.float64(weight(self.weights, site, direction)) * cost
         return total
 
 
 class Potts(Pairwise):
-    """A pair costs its weight if its labels differ. Needing no table, this runs on lanes."""
+    """A pair costs its weight if its labels differ. That is quicker than a table."""
 
     def prior(self, labels: Any, site: int) -> Any:
         neighbours = self.lattice.neighbours
         own = labels[site]
         total = 0.0
-        for direction in range(neighbours.shape[1] // 2, neighbours.shape[1]):
-            other = neighbours[site, direction]
+        for direction in _later(neighbours):
+            other = neighbours[np.uint32(site), direction]
             other = other if other >= 0 else site
             total += weight(self.weights, site, direction) * (labels[other] != own)
         return total
@@ -54,6 +56,12 @@ class Potts(Pairwise):
 
 # A pair belongs to its earlier site, so solvers have fewer terms to sum.
 is_pairwise = instance_test(Pairwise)
+
+
+@inline
+def _later(neighbours: Ints) -> range:
+    """Return the directions to later sites. Unsigned indices need no test for being negative."""
+    return range(np.uint64(neighbours.shape[1] // 2), np.uint64(neighbours.shape[1]))
 
 
 @inline
@@ -65,7 +73,7 @@ def weight(weights: Floats, site: int, direction: int) -> Any:
 def clear_margin(model: Pairwise) -> float:
     """Return a difference in a site's costs that all its neighbours cannot overturn."""
     spread = np.ptp(model.tables.astype(float), axis=1).max()
-    return float(spread * model.weights.sum(axis=1, dtype=float).max())
+    return float(spread * np.einsum("sd->s", model.weights, dtype=float).max())
 
 
 def potts(costs: ArrayLike, lattice: Lattice, beta: float) -> Pairwise:
@@ -122,8 +130,9 @@ def _centred(costs: NDArray[Any]) -> tuple[NDArray[Any], float]:
     """
     if costs.ndim < 2 or not costs.size:
         return costs, 0.0
-    largest = np.abs([costs.min(), costs.max()], dtype=float).max()
-    if not np.isfinite(largest) or (costs.dtype == np.float32 and largest < LARGEST):
+    if (costs.dtype == np.float32 and largest_size(costs) < LARGEST) or not np.isfinite(
+        costs
+    ).all():
         return costs, 0.0
     least = costs.min(axis=-1, keepdims=True).astype(float)
     return np.minimum(costs - least, 1e9 * LARGEST), float(least.sum())
@@ -137,6 +146,6 @@ def checked_costs(costs: ArrayLike, lattice: Lattice) -> Floats:
         raise InputError(f"expected a row of costs for each of {sites} sites, not {costs.shape}")
     if not 1 <= costs.shape[-1] <= MAX_LABELS:
         raise InputError(f"expected 1 to {MAX_LABELS} labels, not {costs.shape[-1]}")
-    if not (np.isfinite(costs.min()) and np.isfinite(costs.max())):
+    if not np.isfinite(largest_size(costs)):
         raise InputError("costs must be finite; give a forbidden label a large cost")
     return costs.reshape(sites, -1)
