@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= anatomy steadiness lesions solvers accuracy compound regions maxflow inputs batch speed
+BENCHMARKS ?= anatomy ants_peer steadiness lesions quality intensity solvers compound regions maxflow inputs batch speed
 KERNEL_TESTS := tests/mrf tests/tissue tests/regions tests/anatomy/test_parts.py tests/anatomy/test_heads.py tests/pipeline/test_grids.py
 ATLAS := mrfseg/anatomy/head_atlas
 ANTS := $(if $(shell command -v Atropos),,.ants/bin/Atropos)

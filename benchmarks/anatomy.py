@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-from mrfseg.image.resampling import bring_labels
 
 import mrfseg
 from benchmarks.common import data_folder, measure, print_table, run_sections
+from mrfseg.image.resampling import bring_labels
 
 TUNED = {
     *("1000", "1003", "1007", "1012", "1110", "1125", "IBSR_01", "IBSR_07", "IBSR_13"),
@@ -38,16 +38,20 @@ def on_grid(path, result):
     return bring_labels(mrfseg.read(path), result.labels).data
 
 
-def tissue_scores(result, truth):
+def tissue_scores(labels, image, truth):
     """Score the voxels that have a tissue, and the sulci, which these experts leave unlabelled."""
-    known = truth > 0
-    ours, theirs = result.labels.data[known], truth[known]
+    known = np.isin(truth, (1, 2, 3))
+    ours, theirs = labels[known], truth[known]
     return {
         "Error, %": 100 * np.mean(ours != theirs),
         "GM": dice(ours == 2, theirs == 2),
         "WM": dice(ours == 3, theirs == 3),
-        "Sulci": np.mean(result.labels.data[(result.image.data != 0) & ~known] < 2),
+        "Sulci": np.mean(labels[(image != 0) & ~known] < 2),
     }
+
+
+def scored(result, truth):
+    return tissue_scores(result.labels.data, result.image.data, on_grid(truth, result))
 
 
 def structure_scores(ours, theirs, same_numbers=False):
@@ -73,7 +77,7 @@ def miccai_scores(name, **options):
     """Return a scan's scores, and its result."""
     base = data_folder() / "miccai" / name
     result = mrfseg.segment(f"{base}.nii.gz", **options)
-    scores = tissue_scores(result, on_grid(f"{base}_seg.nii.gz", result))
+    scores = scored(result, f"{base}_seg.nii.gz")
     if result.anatomy:
         expert = on_grid(f"{base}_expert.nii.gz", result)
         scores |= structure_scores(result.anatomy.labels.data, expert, "atlas" in options)
@@ -116,7 +120,7 @@ def ibsr():
     scores = {}
     for truth in sorted(data_folder().glob("ibsr/*/*_seg.nii.gz")):
         result = mrfseg.segment(str(truth).replace("_seg", ""))
-        scores[truth.parent.name] = tissue_scores(result, on_grid(truth, result))
+        scores[truth.parent.name] = scored(result, truth)
     print_means("IBSR", apart(scores))
 
 

@@ -155,7 +155,7 @@ def resuming(folder):
 
 def summary(folder):
     """Time the group level, and its page. Each result is one head's, with its figures varied."""
-    head, noise = mrfseg.segment(make_phantom(scalp=True, seed=1).image), random.Random(0)
+    head, noise = mrfseg.segment(make_phantom(scalp=True).image), random.Random(0)
     files = head.save(folder)
 
     def varied(text):

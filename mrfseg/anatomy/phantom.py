@@ -70,11 +70,7 @@ def phantom(
         *(((np.arange(n) - (n - 1) / 2) * h).astype("f4") for n, h in zip(shape, step, strict=True))
     )
     rng, atlas = np.random.default_rng(seed), load_atlas(BUILT_IN)
-    places = [  # in the atlas, along each axis, which is stretched a little and unevenly
-        centre * (size - 1)
-        + (mm * rng.uniform(0.98, 1.04) + 1.5 * np.sin(mm / 25 + rng.uniform(0, 7))) / atlas.voxel
-        for centre, size, mm in zip(CENTRE, atlas.rows.shape, map(np.ravel, grid), strict=False)
-    ]
+    places = _places(atlas, grid, rng)
     mask, fractions, nucleus = _tissues(atlas, places, grid, step, rng)
     truth, rois = np.zeros((2, *shape), np.uint8)
     truth[mask], rois[mask] = fractions.argmax(axis=0) + 1, _sample_rois(fractions, nucleus, rng)
@@ -126,6 +122,17 @@ def _check(
         raise UsageError(f"contrast must be one of {', '.join(LEVELS)}, not {contrast!r}")
     if seed < 0:
         raise UsageError(f"seed must be at least 0, not {seed}")
+
+
+def _places(atlas: Atlas, grid: Grid, rng: np.random.Generator) -> list[Reals]:
+    """Return each axis's places in the atlas, stretched unevenly but alike on left and right."""
+    places = []
+    for axis, mm in enumerate(map(np.ravel, grid)):
+        stretch, phase = rng.uniform(0.98, 1.04), rng.uniform(0, 7)
+        ripple = np.sin(mm / 25 + phase) if axis else np.sin(mm / 25) * np.cos(phase)
+        middle = CENTRE[axis] * (atlas.rows.shape[axis] - 1)
+        places.append(middle + (mm * stretch + 1.5 * ripple) / atlas.voxel)
+    return places
 
 
 def _sulci(grid: Grid, width: float, rng: np.random.Generator) -> Reals:
