@@ -77,7 +77,7 @@ def _describe(head: Head, levels: Levels, partial_volume: bool) -> Classes:
 
     tissues = sum(row * atlas.of_classes(name) for row, name in enumerate(TISSUES.classes))
     fitted = head.registration
-    posteriors, signal = fitted.posteriors, np.abs(fitted.sample.values) > head.stripping.faint
+    posteriors, signal = fitted.posteriors, fitted.sample.values != 0
     held = signal @ posteriors / (posteriors.sum(axis=0) + 1e-3)  # the share that is not blank
     outside = levels.densities * held / whiten[0] * (LEFT_OVER if tight else 1)
     return Classes(

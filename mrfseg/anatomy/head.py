@@ -19,7 +19,7 @@ from mrfseg.errors import InputError
 SIZES = (0.5, 1.3)  # of a brain, in length over the atlas's: from a newborn's to the largest
 LEAST_COVERAGE = 0.25  # of the brain; less is too little to find it by
 LEAST_FIT = 0.1  # nats; see docs/atlas.md
-FAINT = 0.04  # of the brain's level: below it lie the ripples that resampling leaves around a brain
+FAINT = 0.04  # of the brain's level: below it a voxel is as good as blank
 STRIPPED = 0.5  # a scan is stripped if this share of what surrounds the brain is blank
 TIGHT = 0.02  # and tightly so if what is left there is less than this share of the cavity
 CUT_OFF = 0.99  # a head with less of its cavity in view has no intracranial volume
@@ -30,7 +30,6 @@ class Stripping(NamedTuple):
 
     done: bool  # most of the skull and scalp are gone
     tight: bool  # and nothing is left but brain and CSF
-    faint: float  # intensities up to this are blank
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +82,7 @@ def find_head(atlas: Atlas, target: Target) -> Head:
     _refuse_bright_skull(atlas, registration, inside)
 
     stripping = _stripping(np.abs(raw), inside)
-    extent = points[(inside > 0) | ((np.abs(raw) > stripping.faint) & stripping.tight)]
+    extent = points[(inside > 0) | ((raw != 0) & stripping.tight)]
     room = np.ceil(3 * atlas.voxel / target.spacing)
     low = np.maximum(extent.min(axis=0) - room, 0).astype(int)
     high = np.minimum(extent.max(axis=0) + room + 1, target.image.shape).astype(int)
@@ -98,11 +97,9 @@ def _stripping(sizes: Floats, inside: Labels) -> Stripping:
     faint = FAINT * float(np.quantile(sizes[brain], 0.75))
     if not len(around) or np.mean(around < faint) < STRIPPED:
         padded = len(around) and np.mean(around == np.median(around)) > STRIPPED
-        return Stripping(bool(padded), False, 0)
+        return Stripping(bool(padded), False)
     left = np.count_nonzero((sizes > faint) & (inside < CERTAIN // 10)) / np.count_nonzero(brain)
-    return Stripping(
-        True, bool(left < TIGHT), faint * bool(np.mean((around > 0) & (around < faint)) > 0.1)
-    )
+    return Stripping(True, bool(left < TIGHT))
 
 
 def _refuse_labels(target: Target, points: Floats) -> None:

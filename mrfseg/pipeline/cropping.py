@@ -62,7 +62,7 @@ def marked(conformed: Conformed, settings: Settings, zeros: bool = False) -> Loc
     if not region.any():
         raise nothing_to_label(subject, None)
     if table.is_tissues and subject.mask is None and subject.image.data.ndim == 3:
-        region = _without_ripples(subject.image, region)
+        region = without_ripples(subject.image, region)
     frame = Frame.around(region, subject.image, settings.plane)
     located = crop(conformed, settings, frame, frame.crop(region))
     return replace(located, flags=flags + located.flags)
@@ -194,18 +194,17 @@ def _zeros_are_drawn(image: Volume, rois: Volume | None, table: LabelTable) -> b
     return any(not image.data[rois.data == row].any() for row in others)
 
 
-def _without_ripples(image: Volume, region: Bools) -> Bools:
+def without_ripples(image: Volume, region: Bools) -> Bools:
     """Return the region less the faint ripples that resampling leaves around a stripped brain."""
-    values = image.data[::2, ::2, ::2][region[::2, ::2, ::2]].astype(np.float32)
-    level = np.quantile(values, 0.9) if len(values) else 0
+    some = (slice(None, None, 3),) * 3
+    values = image.data[some][region[some]].astype(np.float32)
+    if not len(values) or (top := np.quantile(values, 0.99)) <= 0:
+        return region
+    level = np.quantile(values[values > top / 10], 0.75)
     faint = values[np.abs(values) < level / 100]
-    stripped = np.mean(region[::2, ::2, ::2]) < 0.9 or np.count_nonzero(faint < 0) > len(faint) / 4
+    stripped = np.mean(region[some]) < 0.9 or np.count_nonzero(faint < 0) > len(faint) / 4
     rippled = stripped and len(faint) > RIPPLED * len(values)
-    return (
-        region & (image.data > FAINT * np.quantile(values[values > level / 100], 0.75))
-        if rippled
-        else region
-    )
+    return region & (image.data > FAINT * level) if rippled else region
 
 
 def _check_order(roi: Volume | dict[str, Volume] | None, doubt: str | None) -> list[Flag]:

@@ -16,7 +16,7 @@ from mrfseg.image import space
 from mrfseg.image.scan import Frame, Scan
 from mrfseg.image.values import as_region
 from mrfseg.pipeline.conform import Conformed
-from mrfseg.pipeline.cropping import Located, crop, marked, nothing_to_label
+from mrfseg.pipeline.cropping import Located, crop, marked, nothing_to_label, without_ripples
 from mrfseg.settings.method import ATLASES, Settings
 
 FEW = 1e-3  # a smaller share of blank voxels passes as outliers
@@ -54,7 +54,7 @@ def locate(conformed: Conformed, settings: Settings) -> Located:
     except InputError:
         if not applies or located.masked:
             raise
-        head, frame = _find(conformed, settings)  # the ROIs keep the classes
+        head, frame, _ = _find(conformed, settings)  # the ROIs keep the classes
         cavity = one_piece(head.inside > CERTAIN // 2)
         return replace(crop(conformed, settings, frame, cavity), masked=True)
     return located
@@ -62,18 +62,14 @@ def locate(conformed: Conformed, settings: Settings) -> Located:
 
 def _by_atlas(conformed: Conformed, settings: Settings) -> Located:
     subject, image = conformed.subject, conformed.subject.image
-    head, frame = _find(conformed, settings)
+    head, frame, signal = _find(conformed, settings)
     mask = (
         np.ones(head.inside.shape, bool)
         if head.stripping.tight
         else head.inside > POSSIBLE * CERTAIN
     )
     if head.stripping.done:
-        mask &= (
-            frame.crop(image.data) > head.stripping.faint
-            if head.stripping.faint
-            else frame.crop(image.data) != 0
-        )
+        mask &= signal
     if subject.mask is not None:
         mask &= frame.crop(as_region(subject.mask))
     if image.opaque is not None:
@@ -81,26 +77,30 @@ def _by_atlas(conformed: Conformed, settings: Settings) -> Located:
     return replace(crop(conformed, settings, frame, mask), head=head)
 
 
-def _find(conformed: Conformed, settings: Settings) -> tuple[Head, Frame]:
-    """Return the atlas fitted to the whole image, whatever the mask, and the box of its brain."""
+def _find(conformed: Conformed, settings: Settings) -> tuple[Head, Frame, Bools]:
+    """Return the atlas fitted to the whole image, whatever the mask, and its box of the brain.
+
+    The last value tells which voxels of that box are not blank.
+    """
     image = conformed.subject.image
     signal = image.data != 0
     if image.data.dtype.kind == "f":
         signal &= np.isfinite(image.data)
     if not signal.any():
         raise nothing_to_label(replace(conformed.subject, mask=None), None)
+    signal = without_ripples(image, signal)
     whole = Frame.around(signal, image, settings.plane)
     assert whole.affine is not None
     atlas = load_atlas(BUILT_IN if settings.atlas == "auto" else Path(settings.atlas).expanduser())
-    affine = floats(whole.affine).astype(
-        float
-    )  # as a header holds it, so that saving changes nothing
-    head = find_head(atlas, Target(space.ras(image)[whole.box], affine))
+    # In a header's precision, so that saving the image changes nothing.
+    affine = floats(whole.affine).astype(float)
+    signal = whole.crop(signal)
+    head = find_head(atlas, Target(np.where(signal, space.ras(image)[whole.box], 0), affine))
     x, y, z = (
         slice(outer.start + inner.start, outer.start + inner.stop)
         for outer, inner in zip(whole.box, head.box, strict=True)
     )
-    return head, replace(whole, box=(x, y, z))
+    return head, replace(whole, box=(x, y, z)), signal[head.box]
 
 
 def _blank(scan: Scan, rois: Labels | None) -> Bools | None:
