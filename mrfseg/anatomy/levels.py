@@ -17,7 +17,7 @@ from mrfseg.anatomy.target import Binning, Misfit
 
 FLAT = 0.5  # the share of a class's voxels, those of least edge strength, that count as pure
 # A young brain has few voxels of pure CSF even in its ventricles: those least like GM.
-PUREST = 0.04
+PUREST = 0.08
 VENTRICLE = 0.1  # the same inside the brain, where experts draw the border of CSF wider
 # Real cortex varies, and is most like CSF where the two meet: in its outer layers. A lower share
 # gives more GM, in better agreement with experts' outlines, and fewer open sulci.

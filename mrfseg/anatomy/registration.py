@@ -110,7 +110,7 @@ class _Appearance:
         places = warp.places(points)
         spacing = self._target.spacing * self._atlas.to_adult
         basis = Basis(self._shape.tolist(), spacing, self._indices(points), FIELD_DEGREE)
-        field = Field.flat(basis) if first else Field.through(basis, self.gain(points))
+        field = Field.through(basis, self.gain(points))
         brain = priors_at(classes, step, places) @ self._atlas.of_classes(*TISSUES.classes) > 0.5
         if not values[brain].any():
             raise Misfit("there is no signal where the brain would be")

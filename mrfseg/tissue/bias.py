@@ -46,6 +46,7 @@ class Field:
     basis: Basis
     coefficients: Doubles
     variances: Doubles  # of the prior
+    least: float = 0.0  # of those
 
     @classmethod
     def flat(cls, basis: Basis) -> Self:
@@ -54,11 +55,14 @@ class Field:
 
     @classmethod
     def through(cls, basis: Basis, gains: Floats) -> Self:
-        """Return the field nearest to these gains at the points, up to a factor."""
+        """Return the field nearest to these gains at the points, up to a factor.
+
+        Its prior stays loose, which suits a fit that an atlas guides: the field then takes up the
+        same anatomy whether the scan's own is strong or weak, so volumes do not depend on that.
+        """
         flat = cls.flat(basis)
-        return replace(
-            flat.stepped(1e2 * np.log(gains), np.full(len(gains), 1e2)), variances=flat.variances
-        )
+        near = flat.stepped(1e2 * np.log(gains), np.full(len(gains), 1e2))
+        return replace(flat, coefficients=near.coefficients, least=LOOSE)
 
     def stepped(self, gradient: Doubles, hessian: Doubles) -> Self:
         """Return the field after one Newton step.
@@ -79,6 +83,7 @@ class Field:
         degrees = self.basis.terms.sum(axis=0)
         determined = np.bincount(degrees, 1 - covariance.diagonal() / self.variances)
         variances = (np.bincount(degrees, coefficients**2) + 1) / (determined + 1)
+        variances = np.maximum(variances, self.least)
         return replace(self, coefficients=coefficients, variances=variances[degrees])
 
     def at_points(self) -> Floats:
