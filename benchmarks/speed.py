@@ -1,6 +1,6 @@
 """Every path through the product, on phantoms that nothing was tuned to.
 
-python -m benchmarks.speed [start] [threads] [solvers] [hard] [formats] [commands]
+python -m benchmarks.speed [start] [sizes] [threads] [solvers] [hard] [formats] [commands]
 """
 
 import os
@@ -17,7 +17,15 @@ import numpy as np
 import SimpleITK
 
 import mrfseg
-from benchmarks.common import CONFIGS, data_folder, plain, potts_of, print_table, run_sections
+from benchmarks.common import (
+    CONFIGS,
+    data_folder,
+    measure,
+    plain,
+    potts_of,
+    print_table,
+    run_sections,
+)
 from mrfseg.image.filters import Grid
 from mrfseg.jit import threads as pool
 from mrfseg.pipeline import stages
@@ -27,23 +35,24 @@ from mrfseg.tissue.denoising import denoise
 
 SHAPES = {
     "Slice": (176, 208, 1),
+    "2 mm": (88, 104, 88),
     "1.5 mm": (117, 139, 117),
     "1 mm": (176, 208, 176),
-    "0.7 mm": (251, 297, 251),
+    "0.5 mm": (352, 416, 352),
 }
 SCRATCH = tempfile.TemporaryDirectory()
 FOLDER = Path(SCRATCH.name)
 
 
 @cache
-def brain(size):
-    return mrfseg.phantom(SHAPES[size], noise=0.05, seed=7)
+def brain(size, **options):
+    return mrfseg.phantom(SHAPES[size], noise=0.05, seed=7, **options)
 
 
 @cache
-def saved(size, part="image"):
-    path = FOLDER / f"{SHAPES[size][2]}{part}.nii.gz"
-    getattr(brain(size), part).to_nibabel().to_filename(path)
+def saved(size, part="image", **options):
+    path = FOLDER / "-".join(map(str, (SHAPES[size][2], *options.values(), f"{part}.nii.gz")))
+    getattr(brain(size, **options), part).to_nibabel().to_filename(path)
     return path
 
 
@@ -77,12 +86,13 @@ def start():
         *("--roi", data / "rois" / "brainweb_rois.nii.gz", "--solver", "iceps"),
         *("--mask", data / "rois" / "brainweb_mask.nii.gz"),
     )
+    head = saved("1 mm", scalp=True)
     times = {
         "`import click, nibabel, numba`": process("-c", "import click, nibabel, numba", repeats=9),
         "`mrfseg --help`": process("-m", "mrfseg", "--help", repeats=9),
         "A ROI run on one slice of BrainWeb": segment(*one_slice, repeats=9),
         "The same, as the first run": segment(*one_slice, repeats=1, MRFSEG_CACHE=f"{FOLDER}/a"),
-        "A default first run, 1 mm": segment(saved("1 mm"), repeats=1, MRFSEG_CACHE=f"{FOLDER}/b"),
+        "A 1 mm head, as the first run": segment(head, repeats=1, MRFSEG_CACHE=f"{FOLDER}/b"),
         "`mrfseg compile`": process(
             "-m", "mrfseg", "compile", repeats=1, MRFSEG_CACHE=f"{FOLDER}/c"
         ),
@@ -90,6 +100,22 @@ def start():
     print_table(
         "Start-up", ["Whole process", "Seconds"], ((k, f"{v:.2f}") for k, v in times.items())
     )
+
+
+def sizes():
+    def cells(size):
+        head = saved(size, scalp=size != "Slice")
+        flair = saved(size, scalp=size != "Slice", contrast="flair")
+        rois = ("--roi", saved(size, "rois"), "--solver", "iceps")
+        for options in ((), ("--solver", "iceps"), ("--certify",), ("--channel", flair), rois):
+            command = [sys.executable, "-m", "mrfseg", "segment", head, *options, "--overwrite"]
+            runs = [measure(FOLDER, [*map(str, command), "-qo", "out"]) for _ in range(3)]
+            yield "{:.1f} s, {:.0f} MB".format(*np.median(runs, axis=0))
+        yield f"{seconds(partial(mrfseg.segment, head)):.2f} s"
+
+    header = ["Head", "Default", "ICEPS", "Certified", "With a FLAIR", "ROIs, ICEPS", "From Python"]
+    rows = ((size, *cells(size)) for size in ("Slice", "2 mm", "1 mm", "0.5 mm"))
+    print_table("Whole processes by size", header, rows)
 
 
 def threads():
@@ -126,16 +152,14 @@ def solvers():
     def row(options):
         flags = [text for name, value in options.items() for text in (f"--{name}", value)]
         cells = []
-        for size in ("Slice", "1 mm", "0.7 mm"):
-            cells.append(f"{segment(saved(size), *flags, repeats=1):.2f}")
-            if size != "0.7 mm":
-                call = partial(mrfseg.segment, brain(size).image, **options)
-                cells[-1] += f" / {seconds(call, 1):.2f}"
+        for size in ("Slice", "2 mm", "1 mm"):
+            call = partial(mrfseg.segment, brain(size).image, **options)
+            cells.append(f"{segment(saved(size), *flags, repeats=1):.2f} / {seconds(call, 1):.2f}")
         return ", ".join(map(str, options.values())), *cells
 
     process("-m", "mrfseg", "compile", repeats=1)
     title = "Default pipeline: seconds as a whole process / from Python"
-    print_table(title, ["Model, solver", "Slice", "1 mm", "0.7 mm"], map(row, pairings()))
+    print_table(title, ["Model, solver", "Slice", "2 mm", "1 mm"], map(row, pairings()))
 
 
 def hard():
@@ -203,4 +227,4 @@ def commands():
 
 
 if __name__ == "__main__":
-    run_sections(start, threads, solvers, hard, formats, commands)
+    run_sections(start, sizes, threads, solvers, hard, formats, commands)

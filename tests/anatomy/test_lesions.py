@@ -16,9 +16,10 @@ LEVELS = {"t1": 660, "flair": 1100, "t2": 720}
 
 @cache
 def lesions():
-    """Three balls, where every phantom has cerebral white matter."""
-    always = np.all([np.isin(head(SHAPE, seed=n).structures.data, (2, 41)) for n in range(6)], 0)
-    depth = ndimage.distance_transform_edt(always)
+    """Three balls, where every phantom has cerebral white matter, and no ventricle near."""
+    drawn = np.array([head(SHAPE, seed=n).structures.data for n in range(6)])
+    depth = ndimage.distance_transform_edt(np.isin(drawn, (2, 41)).all(axis=0))
+    depth[ndimage.binary_dilation(np.isin(drawn, (4, 43)).any(axis=0), iterations=5)] = 0
     balls, grid = np.zeros(SHAPE, bool), np.indices(SHAPE).T
     for _ in range(3):
         away = np.linalg.norm(grid - np.unravel_index(depth.argmax(), SHAPE), axis=3).T

@@ -117,7 +117,7 @@ def test_a_tight_mask_does_not_turn_cortex_into_csf(data):
 
 def test_odd_shares_are_flagged():
     phantom = brain()
-    swollen = ndimage.binary_erosion(phantom.mask.data, iterations=6)
+    swollen = ndimage.binary_erosion(phantom.mask.data, iterations=7)
     image = np.where(
         swollen, np.random.default_rng(0).normal(220, 27, swollen.shape), phantom.image.data
     )

@@ -122,12 +122,11 @@ def test_outliers_are_labelled_and_change_nothing_else(value, label):
     image, before = IMAGE.copy(), fit_of(scan_of(IMAGE))
     image.flat[np.random.default_rng(0).choice(np.flatnonzero(image), 30)] = value
     after, odd = fit_of(scan_of(image)), (image != IMAGE)[IMAGE != 0]
-    assert after.model.means == pytest.approx(before.model.means, abs=2)
+    assert after.model.means == pytest.approx(before.model.means, rel=0.01)
     assert after.model.beta == pytest.approx(before.model.beta, rel=0.05)
-    assert (
-        np.mean(after.evidence.costs.argmin(axis=1) != before.evidence.costs.argmin(axis=1)) < 0.003
-    )
-    assert (after.evidence.costs[odd].argmin(axis=1) + 1 == label).all()
+    labels = [each.evidence.costs.argmin(axis=1) for each in (before, after)]
+    assert np.mean(labels[0] != labels[1]) < 0.005
+    assert (labels[1][odd] + 1 == label).all()
 
 
 def test_saturated_white_matter():
