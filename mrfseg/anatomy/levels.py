@@ -88,6 +88,14 @@ class Pure:
                 medians[k] = _quantile(values[some], weights, 0.5)
         return medians
 
+    def variances(self, values: Floats) -> Doubles:
+        """Return the variances of CSF, GM and WM in a channel, from their quartiles."""
+        groups = [
+            (values[some], weights) for some, weights in map(self._groups.__getitem__, self._main)
+        ]
+        ranges = [_quantile(*group, 0.75) - _quantile(*group, 0.25) for group in groups]
+        return (np.array(ranges) / 1.349) ** 2 + 1e-12
+
     def levels(self, values: Floats, noise: float, variance: float) -> Levels:
         """Return the levels of the first channel, which has this much noise left."""
         (csf, gm, _), means = self._main, self.medians(values)

@@ -70,7 +70,8 @@ def fit_structures(
         table = table.with_white_matter_lesions()
 
     scale = Scale(*map(np.concatenate, zip(*(each.scale for each in contrasts), strict=True)))
-    spreads = [np.diag([own, *levels.variances[1:]]) for own in mixture.covariances[:, 0, 0]]
+    variances = [mixture.covariances[:, 0, 0], *(pure.variances(c.sampled) for c in contrasts[1:])]
+    spreads = [np.diag(each) for each in np.transpose(variances)]
     mixture = replace(mixture, means=levels.means[list(levels.main)], covariances=np.array(spreads))
     fields = tuple(field for each in contrasts for field in each.fields)
     model = TissueModel(scale, mixture, fields, beta_for(first.scale, settings))

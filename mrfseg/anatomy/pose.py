@@ -70,7 +70,7 @@ def find_pose(atlas: Atlas, target: Target) -> tuple[Doubles, bool]:
         other = view.best(rivals)
         best = other if other.cost + TRUST * other.turned < best.cost else best
     if best.strain > MISSHAPEN:
-        raise Misfit("it would have to be squashed, so check the header's voxel size and axes")
+        raise Misfit("no brain has this shape, unless the header's voxel size or axes are wrong")
     return np.vstack([best.matrix, [0, 0, 0, 1]]) @ view.to_positions, best.turned
 
 

@@ -74,3 +74,11 @@ def test_a_patient(data):
     t1, flair, truth = (data / f"ms/patient19_{x}.nii.gz" for x in ("T1", "FLAIR", "lesions"))
     found = mrfseg.segment(t1, channels=[flair]).anatomy.labels.data == 77
     assert dice(found, mrfseg.read(truth).data > 0) > 0.75
+
+
+def test_a_blurred_channel_reports_its_tissues_own_deviations():
+    t2 = head(contrast="t2", noise=0.05, bias=0).image
+    t2 = t2.holding(ndimage.uniform_filter1d(t2.data, 3, axis=2))
+    result = mrfseg.segment(head(bias=0).image, channels=[t2], register=False, denoise=False)
+    white = ndimage.binary_erosion(head().truth.data == 3)
+    assert result.model.stds[2, 1] == pytest.approx(t2.data[white].std(), rel=0.3)
