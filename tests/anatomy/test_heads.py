@@ -77,6 +77,14 @@ def test_volumes_do_not_depend_on_how_a_scan_was_treated(way):
     assert (result.anatomy.intracranial_ml is None) == (way in ("wide", "ripples"))
 
 
+def test_a_small_brain_amid_ripples_is_not_taken_for_a_head():
+    image = head(scalp=False).image
+    turned = ndimage.rotate(np.pad(image.data, 12), 7, (1, 2), reshape=False)
+    result = mrfseg.segment(Volume(turned, image.affine))
+    np.testing.assert_allclose(volumes(result), volumes(segmented(scalp=False)), 0.025)
+    assert not result.flags
+
+
 def test_a_padded_brain_has_no_intracranial_volume():
     image = head(scalp=False).image
     assert mrfseg.segment(image.holding(image.data + 1000)).anatomy.intracranial_ml is None
@@ -184,6 +192,13 @@ def test_every_solver_lies_above_the_bound_and_near_it():
             assert wrong(other.labels.data, best.labels.data) < 0.1, (model, solver)
             if model == "potts" and solver != "mean-field":
                 assert other.solution.energy >= bound - 1e-6 * abs(bound)
+
+
+def test_a_bright_centre_leaves_real_volumes_alone(data):
+    image = mrfseg.read(data / "scans/ch2.nii.gz")
+    x, y, z = np.ix_(*(np.linspace(-1.2, 1.2, n) for n in image.grid))
+    bright = image.holding(image.data * 2 ** np.exp(-1.5 * (x**2 + y**2 + z**2)))
+    np.testing.assert_allclose(*(volumes(mrfseg.segment(each)) for each in (image, bright)), 0.015)
 
 
 def test_real_scans(data):

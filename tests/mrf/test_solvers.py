@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from mrfseg.errors import InputError, UsageError
 from mrfseg.mrf.graphs import graph_model, grid_model
 from mrfseg.mrf.lattice import grid_lattice
-from mrfseg.mrf.solvers import partition
+from mrfseg.mrf.solvers import moves, partition
 from mrfseg.mrf.solvers.moves import SMALL
 from mrfseg.mrf.solvers.reduction import reduce
 from mrfseg.mrf.solving import solve
@@ -284,3 +285,12 @@ def test_momentum_closes_the_bound_in_few_sweeps():
 def test_a_mask_of_whole_numbers_is_a_mask():
     mask = np.random.default_rng(0).integers(0, 2, (5, 6))
     assert np.array_equal(grid_lattice(mask).neighbours, grid_lattice(mask > 0).neighbours)
+
+
+def test_a_change_reopens_the_sites_within_two_steps():
+    changed = np.random.default_rng(0).random((12, 13)) < 0.03
+    disturbed_at = np.zeros(changed.size, np.int32)
+    neighbours = grid_lattice(np.ones_like(changed)).neighbours
+    moves._disturb(neighbours, np.flatnonzero(changed), disturbed_at, 5)
+    expected = ndimage.binary_dilation(changed, iterations=2)
+    np.testing.assert_array_equal(disturbed_at, 5 * expected.ravel())
