@@ -25,6 +25,7 @@ from mrfseg.tissue.mixture import Mixture, Voxels
 from mrfseg.tissue.model import THOROUGH, Denoised, Evidence, TissueModel, beta_for, denoised, grade
 from mrfseg.tissue.scale import Scale, sample
 
+EM_SAMPLES = 40_000  # with fewer, chance in the field moves WM by 2 %
 LEVEL_SAMPLES = 100_000  # enough for the smallest nucleus
 DOUBT = 0.05  # added to the atlas's probabilities in EM, since it does not know a person's folds
 PLAIN = 0.8  # EM sees the voxels where the large classes are at least this likely
@@ -85,7 +86,7 @@ def _first_contrast(
     """Return the first channel, its gain, its tissues, and the pure voxels of a sample."""
     # The registration's rough field goes first, so that a strong one sways no filter.
     rough = _rough_field(scan, head) if settings.bias else np.float32(1)
-    images = denoised(replace(scan, values=scan.values[:1] / rough), settings, THOROUGH[0])
+    images = denoised(replace(scan, values=scan.values[:1] / rough), settings, EM_SAMPLES)
     slopes, scale = images.slopes(), images.scale
     images.values[0] *= rough
     mixture, fields, _ = _estimate(scan, head, images, slopes, settings)
