@@ -13,7 +13,7 @@ demo: .venv/with-base
 
 test: .venv/with-dev
 	$(BIN)/pytest -n 2
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 $(KERNEL_TESTS)
+	MRFSEG_DATA= NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -n 2 $(KERNEL_TESTS)
 
 lint: .venv/with-dev
 	$(BIN)/ruff check

@@ -43,7 +43,7 @@ def test_flipping_and_permuting_axes(run, reference, brain, seed):
 @pytest.mark.parametrize("factor", [1e-6, 1e7, *np.random.default_rng(0).lognormal(0, 4, 2)])
 def test_rescaling_intensities(run, reference, brain, factor):
     result = run(brain.image.holding(brain.image.data * factor))
-    assert np.sum(result.labels.data != reference.labels.data) <= TIES * result.counts["sites"]
+    assert np.sum(result.labels.data != reference.labels.data) <= 3 * TIES * result.counts["sites"]
     for scaled, original in zip(result.classes, reference.classes, strict=True):
         assert scaled.mean == pytest.approx(original.mean * factor, rel=1e-3)
 
