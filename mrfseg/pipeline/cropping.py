@@ -143,6 +143,8 @@ def _many(blank: Bools, region: Bools) -> int:
 
 
 def _finite(volume: Volume) -> Bools:
+    if volume.data.dtype.kind != "f":
+        return np.ones_like(volume.data, bool, shape=volume.grid)
     finite = np.isfinite(volume.data)
     return np.asarray(finite.all(axis=3)) if finite.ndim == 4 else finite
 

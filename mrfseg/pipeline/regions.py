@@ -1,14 +1,17 @@
 """The second paper's own pipeline: conform, find regions, and paint them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from mrfseg._arrays import Doubles, Floats, Labels
 from mrfseg.anatomy.labels import LabelTable
 from mrfseg.errors import UsageError
 from mrfseg.image.scan import Scan
 from mrfseg.image.volume import Volume
+from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.solving import Progress
 from mrfseg.pipeline.assemble import Segmentation, paint
 from mrfseg.pipeline.conform import Subject, conform
@@ -55,10 +58,12 @@ def _kind(image: Volume, scan: Scan, values: Floats) -> str:
 
 def _moments(values: Floats, labels: Labels) -> tuple[Doubles, Doubles]:
     """Return each region's means and deviations."""
-    rows = labels.astype(np.intp)
-    sizes = np.bincount(rows)
-    means, stds = np.empty((2, len(sizes), values.shape[1]))
-    for band, channel in enumerate(values.T):
-        means[:, band] = np.bincount(rows, channel) / sizes
-        stds[:, band] = np.sqrt(np.bincount(rows, (channel - means[rows, band]) ** 2) / sizes)
-    return means, stds
+    count = int(labels.max()) + 1
+
+    def sums(start: int, stop: int) -> list[NDArray[Any]]:
+        rows, bands = labels[start:stop].astype(np.intp), values[start:stop].T.astype(float)
+        return [np.bincount(rows, each, count) for each in (None, *bands, *bands**2)]
+
+    totals = np.sum(parallel(sums, spans(len(labels))), axis=0)
+    means, squares = np.split((totals[1:] / totals[0]).T, 2, axis=1)
+    return means, np.sqrt(np.maximum(squares - means**2, 0))

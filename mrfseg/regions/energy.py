@@ -73,7 +73,7 @@ class Energy(Generic[Kind]):
         counts, old = state.counts[used], state.models[used].astype(float)
         new = self.appearance.fit(counts)
         models = np.where((counts * (new - old)).sum(axis=1, keepdims=True) < 0, new, old)
-        labels = (np.cumsum(used, dtype=np.int32) - 1)[state.labels]
+        labels = state.labels if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[state.labels]
         parts = (float((counts * models).sum()), *state.parts[1:])
         return State(labels, counts, models.astype(np.float32), parts)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfseg._arrays import Bools, Ints
+from mrfseg.jit.threads import parallel, spans
 from mrfseg.regions.energy import Energy, State, relabel
 from mrfseg.regions.graph import Graph, near_cut
 from mrfseg.regions.grid import Grid
@@ -88,8 +89,14 @@ class RegionSearch:
 def _doubtful(sites: Energy[Grid], state: State) -> Bools:
     """Return the sites near a boundary, and those that look unlike their region."""
     misfit = state.models - state.models.min(axis=0) > MISFIT * sites.graph.mean_weight()
-    unlike = misfit.take(state.labels * misfit.shape[1] + sites.content)
-    return near_cut(sites.graph, state.labels, BAND) | unlike
+    doubtful = near_cut(sites.graph, state.labels, BAND)
+
+    def add_unlike(start: int, stop: int) -> None:
+        part = slice(start, stop)
+        doubtful[part] |= misfit.take(state.labels[part] * misfit.shape[1] + sites.content[part])
+
+    parallel(add_unlike, spans(len(doubtful)))
+    return doubtful
 
 
 def _merged(energy: Energy, state: State) -> State:
