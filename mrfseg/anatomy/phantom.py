@@ -97,7 +97,7 @@ def phantom(
         Volume(rois, affine, "phantom_rois"),
         Volume(mask.astype(np.uint8), affine, "phantom_mask"),
     )
-    made.structures = Volume(_structures(atlas, places, truth), affine, "phantom_structures")
+    made.structures = Volume(_structures(atlas, places, truth), affine, "phantom_true_structures")
     return made
 
 

@@ -30,7 +30,7 @@ class PhantomOptions(Options):
 def phantom(**given: Any) -> None:
     """Write a synthetic brain or head with its truth, structures, ROIs and mask.
 
-    The files are phantom.nii.gz, phantom_truth.nii.gz, phantom_structures.nii.gz,
+    The files are phantom.nii.gz, phantom_truth.nii.gz, phantom_true_structures.nii.gz,
     phantom_rois.nii.gz and phantom_mask.nii.gz.
     """
     look, running = gather(given, PhantomOptions, Running)

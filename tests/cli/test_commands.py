@@ -41,13 +41,20 @@ def test_shell_completion(typed, offered):
 
 def test_phantom_writes_five_files_once(tmp_path):
     mrfseg("phantom", "--shape", "36,42,36", "--seed", 1, "-o", tmp_path)
-    ends = ("", "_truth", "_structures", "_rois", "_mask")
+    ends = ("", "_truth", "_true_structures", "_rois", "_mask")
     assert names(tmp_path) == {f"phantom{end}.nii.gz" for end in ends}
     assert np.array_equal(voxels(tmp_path / "phantom.nii.gz"), phantom(1).image.data)
     before = snapshot(tmp_path)
     assert "--overwrite" in mrfseg("phantom", "--shape", "20,20", "-o", tmp_path, status=1).stderr
     assert "shape must be" in mrfseg("phantom", "--shape", "big", "-o", tmp_path, status=2).stderr
     assert snapshot(tmp_path) == before
+
+
+def test_the_phantom_can_be_segmented_into_its_own_folder(tmp_path):
+    mrfseg("phantom", "--shape", "44,52,44", "-o", tmp_path)
+    before = names(tmp_path)
+    mrfseg("segment", tmp_path / "phantom.nii.gz", "-o", tmp_path)
+    assert "phantom_structures.nii.gz" in names(tmp_path) - before
 
 
 def test_evaluate(tmp_path):
