@@ -1,6 +1,6 @@
 """mrfseg against N4 followed by Atropos, both with two threads.
 
-python -m benchmarks.ants_peer [tissues] [speed]
+python -m benchmarks.ants_peer [real] [simulated] [speed]
 
 ANTs must be on the PATH. It finds no brain, so it is given a mask, and mrfseg is not.
 """
@@ -20,7 +20,10 @@ from benchmarks.common import THREADS, data_folder, measure, print_table, run_se
 N4 = "N4BiasFieldCorrection -d 3 -i t1.nii.gz -x mask.nii.gz -s 4 -b [200] -c [50x50x50x50,1e-7] -o n4.nii.gz"  # noqa: E501
 ATROPOS = "Atropos -d 3 -a n4.nii.gz -x mask.nii.gz -i KMeans[3] -m [0.2,1x1x1] -c [5,0] -r 0 -o ants.nii.gz"  # noqa: E501
 DENOISE = "DenoiseImage -d 3 -i t1.nii.gz -x mask.nii.gz -n Rician -o t1.nii.gz"
+# As in ANTs's antsAtroposN4.sh. Without it, bright vessels take a class in some real scans.
+TRUNCATE = "ImageMath 3 t1.nii.gz TruncateImageIntensity t1.nii.gz 0 0.995 256 mask.nii.gz"
 PIPELINES = {
+    "Truncation, N4, Atropos": [TRUNCATE, N4, ATROPOS],
     "N4, Atropos": [N4, ATROPOS],
     "DenoiseImage, N4, Atropos": [DENOISE, N4, ATROPOS.replace("[0.2,", "[0.1,")],
 }
@@ -51,19 +54,28 @@ def kept_aside(stems):
     return [(f"{each}.nii.gz", f"{each}_seg.nii.gz") for each in stems if each.name not in TUNED]
 
 
-def tissues():
-    data, rows = data_folder(), {}
-    crisp = data / "brainweb_added_noise" / "phantom_1.0mm_normal_crisp.nii.gz"
+def print_scores(title, sets, pipelines):
+    rows = {}
+    for name, pairs in sets.items():
+        found = zip(*(scores(*pair, pipelines) for pair in pairs), strict=True)
+        rows |= {f"{name}: {k}": v for k, v in zip(["mrfseg", *pipelines], found, strict=True)}
+    print_means(title, rows)
+
+
+def real():
+    data = data_folder()
     ibsr = (path.parent / path.parent.name for path in sorted(data.glob("ibsr/*/*_seg.nii.gz")))
     sets = {
-        "MICCAI, kept aside": kept_aside(data / "miccai" / name for name in people()),
-        "IBSR, kept aside": kept_aside(ibsr),
-    } | {f"BrainWeb {level} %": [(noisy(level), crisp)] for level in (3, 9)}
-    for title, pairs in sets.items():
-        pipelines = list(PIPELINES) if "BrainWeb" in title else ["N4, Atropos"]
-        found = zip(*(scores(*pair, pipelines) for pair in pairs), strict=True)
-        rows |= {f"{title}: {k}": v for k, v in zip(["mrfseg", *pipelines], found, strict=True)}
-    print_means("Tissues, against ANTs", rows)
+        "MICCAI": kept_aside(data / "miccai" / name for name in people()),
+        "IBSR": kept_aside(ibsr),
+    }
+    print_scores("Real scans kept aside, against ANTs", sets, list(PIPELINES)[:1])
+
+
+def simulated():
+    crisp = data_folder() / "brainweb_added_noise" / "phantom_1.0mm_normal_crisp.nii.gz"
+    sets = {f"{level} %": [(noisy(level), crisp)] for level in (3, 9)}
+    print_scores("BrainWeb, against ANTs", sets, list(PIPELINES)[1:])
 
 
 def speed():
@@ -81,4 +93,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(tissues, speed)
+    run_sections(real, simulated, speed)
