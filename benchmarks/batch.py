@@ -101,9 +101,9 @@ def kills(folder, times=20):
 
     killed = partial = drafts = 0
     for _ in range(times):
-        before = set(out.glob("*"))
+        before = set(out.rglob("*.draft"))
         process = subprocess.Popen([*command, out], start_new_session=True)
-        while set(out.glob("*")) <= before and process.poll() is None:
+        while set(out.rglob("*.draft")) <= before and process.poll() is None:
             time.sleep(0.001)
         time.sleep(moments.choice([0, moments.uniform(0, pace)]))  # half fall amid a write
         if process.poll() is None:
