@@ -226,15 +226,10 @@ def samseg():
     def row(scan, truth):
         scan, truth = data_folder() / scan, data_folder() / truth
         with tempfile.TemporaryDirectory() as folder:
+            ours = f"m/{scan.name.split('.')[0]}_structures.nii.gz"
             tools = {
                 "s/seg.mgz": ["run_samseg", "-i", scan, "-o", "s"],
-                f"m/{scan.name.split('.')[0]}_structures.nii.gz": [
-                    "mrfseg",
-                    "segment",
-                    scan,
-                    "-o",
-                    "m",
-                ],
+                ours: ["mrfseg", "segment", scan, "-q", "-o", "m"],
             }
             cells = [scan.name]
             for made, command in tools.items():
