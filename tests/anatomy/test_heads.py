@@ -205,7 +205,7 @@ def test_real_scans(data):
     result = mrfseg.segment(data / "miccai/1004.nii.gz", truth=data / "miccai/1004_seg.nii.gz")
     assert result.scores.error_rate < 0.075
     raw, even = (mrfseg.segment(data / f"varied/enhanced_{x}corrected") for x in ("un", ""))
-    np.testing.assert_allclose(volumes(raw), volumes(even), 0.03)
+    np.testing.assert_allclose(volumes(raw), volumes(even), 0.05)  # 2 to 3 %, by processor
     for name in ("not_a_head", "not_mri_CT"):
         with pytest.raises(InputError, match="--atlas none"):
             mrfseg.segment(data / f"varied/{name}.nii.gz")
