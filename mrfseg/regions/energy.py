@@ -10,7 +10,7 @@ from mrfseg._arrays import Bools, Floats, Ints, Labels
 from mrfseg.jit.kernels import kernel
 from mrfseg.mrf.solving import minimise
 from mrfseg.regions.appearance import Appearance
-from mrfseg.regions.graph import Edges, Graph, contract, cut, totals
+from mrfseg.regions.graph import Edges, Graph, contract, cut, renumbered, totals
 from mrfseg.settings.method import SolverSettings
 
 Kind = TypeVar("Kind", bound=Edges)
@@ -69,11 +69,11 @@ class Energy(Generic[Kind]):
 
     def refit(self, state: State) -> State:
         """Drop the unused models, and replace each of the others if a new fit costs less."""
-        used = state.counts.any(axis=1)
+        used = np.asarray(state.counts.any(axis=1))
         counts, old = state.counts[used], state.models[used].astype(float)
         new = self.appearance.fit(counts)
         models = np.where((counts * (new - old)).sum(axis=1, keepdims=True) < 0, new, old)
-        labels = state.labels if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[state.labels]
+        labels = renumbered(state.labels, used)
         parts = (float((counts * models).sum()), *state.parts[1:])
         return State(labels, counts, models.astype(np.float32), parts)
 

@@ -63,6 +63,11 @@ def places(graph: Edges, nodes: Ints) -> Ints:
     return found
 
 
+def renumbered(numbers: Ints, used: Bools) -> Ints:
+    """Return numbers from 0, in the same order, that skip those which are not `used`."""
+    return numbers if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[numbers]
+
+
 def near_cut(graph: Edges, labels: Ints, reach: int) -> Bools:
     """Return the nodes that are at most `reach` edges from one with another label."""
     near = np.zeros(graph.nodes, np.int32)

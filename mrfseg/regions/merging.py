@@ -10,7 +10,7 @@ from mrfseg.jit.threads import parallel, spans
 from mrfseg.mrf.solvers.sweeps import random_bits
 from mrfseg.regions.energy import Energy
 from mrfseg.regions.features import RANGE
-from mrfseg.regions.graph import Graph, contract, join, totals
+from mrfseg.regions.graph import Graph, contract, join, renumbered, totals
 from mrfseg.regions.grid import Grid
 
 # The most regions that are found unasked. So few merge a pair at a time, touching or not.
@@ -50,7 +50,7 @@ def _in_use(numbers: Ints) -> Ints:
     """Return numbers from 0 that leave no gaps, in the same order."""
     used = np.zeros(numbers.max() + 1, bool)
     used[numbers] = True
-    return numbers if used.all() else (np.cumsum(used, dtype=np.int32) - 1)[numbers]
+    return renumbered(numbers, used)
 
 
 def layered(groups: Ints, smooth: Floats) -> Ints:
