@@ -17,6 +17,7 @@ import numpy as np
 
 import mrfseg
 from benchmarks.common import data_folder, measure, print_table, run_sections
+from mrfseg.image.names import stem
 from mrfseg.image.resampling import bring_labels
 
 TUNED = {
@@ -226,7 +227,7 @@ def samseg():
     def row(scan, truth):
         scan, truth = data_folder() / scan, data_folder() / truth
         with tempfile.TemporaryDirectory() as folder:
-            ours = f"m/{scan.name.split('.')[0]}_structures.nii.gz"
+            ours = f"m/{stem(scan)}_structures.nii.gz"
             tools = {
                 "s/seg.mgz": ["run_samseg", "-i", scan, "-o", "s"],
                 ours: ["mrfseg", "segment", scan, "-q", "-o", "m"],

@@ -22,8 +22,8 @@ ATROPOS = "Atropos -d 3 -a n4.nii.gz -x mask.nii.gz -i KMeans[3] -m [0.2,1x1x1] 
 DENOISE = "DenoiseImage -d 3 -i t1.nii.gz -x mask.nii.gz -n Rician -o t1.nii.gz"
 # As in ANTs's antsAtroposN4.sh. Without it, bright vessels take a class in some real scans.
 TRUNCATE = "ImageMath 3 t1.nii.gz TruncateImageIntensity t1.nii.gz 0 0.995 256 mask.nii.gz"
-PIPELINES = {
-    "Truncation, N4, Atropos": [TRUNCATE, N4, ATROPOS],
+ON_REAL = {"Truncation, N4, Atropos": [TRUNCATE, N4, ATROPOS]}
+ON_SIMULATED = {
     "N4, Atropos": [N4, ATROPOS],
     "DenoiseImage, N4, Atropos": [DENOISE, N4, ATROPOS.replace("[0.2,", "[0.1,")],
 }
@@ -42,10 +42,10 @@ def scores(scan, truth, pipelines):
     """Return our scores on a stripped scan, and then each pipeline's."""
     result = mrfseg.segment(scan)
     image, truth, found = result.image, on_grid(truth, result), [result.labels]
-    for name in pipelines:
+    for commands in pipelines.values():
         with tempfile.TemporaryDirectory() as folder:
             stage(folder, image, image.data != 0)
-            measure(folder, *map(str.split, PIPELINES[name]))
+            measure(folder, *map(str.split, commands))
             found.append(mrfseg.read(Path(folder, "ants.nii.gz")))
     return [tissue_scores(each.data, image.data, truth) for each in found]
 
@@ -69,13 +69,13 @@ def real():
         "MICCAI": kept_aside(data / "miccai" / name for name in people()),
         "IBSR": kept_aside(ibsr),
     }
-    print_scores("Real scans kept aside, against ANTs", sets, list(PIPELINES)[:1])
+    print_scores("Real scans kept aside, against ANTs", sets, ON_REAL)
 
 
 def simulated():
     crisp = data_folder() / "brainweb_added_noise" / "phantom_1.0mm_normal_crisp.nii.gz"
     sets = {f"{level} %": [(noisy(level), crisp)] for level in (3, 9)}
-    print_scores("BrainWeb, against ANTs", sets, list(PIPELINES)[1:])
+    print_scores("BrainWeb, against ANTs", sets, ON_SIMULATED)
 
 
 def speed():
